@@ -1,0 +1,1 @@
+"""A confidence gate inside PostgreSQL for entity links."""

@@ -1,0 +1,3 @@
+from linkgate.cli import main
+
+main()

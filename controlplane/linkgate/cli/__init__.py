@@ -1,0 +1,45 @@
+"""The `linkgate` command. Each module in `commands/` is the subcommand of that name."""
+
+import importlib
+import pkgutil
+from typing import Any
+
+import click
+import psycopg
+
+from linkgate.cli import commands
+from linkgate.cli.options import dsn_option
+from linkgate.database import explain_error
+from linkgate.errors import LinkgateError
+
+
+class _Commands(click.Group):
+    """Imports a subcommand only when it runs, and reports failures without a traceback."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (LinkgateError, psycopg.Error) as error:
+            failure = explain_error(error) if isinstance(error, psycopg.Error) else error
+            click.echo(f"Error: {failure}", err=True)
+            ctx.exit(failure.exit_code)
+
+
+@click.group("linkgate", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="linkgate")
+@dsn_option
+def main() -> None:
+    """A confidence gate inside PostgreSQL for entity links.
+
+    Exit codes: 0 success, 1 a finding (drift, failed verification, refused change), 2 bad usage or
+    input, 3 no usable database.
+    """

@@ -1,0 +1,1 @@
+"""The thin layer between PL/Python and the rules."""
