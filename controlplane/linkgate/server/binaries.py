@@ -1,0 +1,89 @@
+"""The cache of PostgreSQL installations, one for each major version."""
+
+import os
+import shutil
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+from linkgate.errors import BadInput, NoDatabase
+from linkgate.server.locks import exclusive
+
+VERSIONS = (15, 16, 17, 18)
+DEFAULT_VERSION = 18
+_CHOOSE_ANOTHER = "Set LINKGATE_CACHE to a directory that only you can write to."
+
+
+def cache_directory() -> Path:
+    """Create the cache if need be. Programs run from it, so nobody else may be able to write."""
+    if chosen := os.environ.get("LINKGATE_CACHE"):
+        cache = Path(chosen)
+    elif os.geteuid() == 0:
+        cache = Path("/var/cache/linkgate")  # root's home is closed to the server's user
+    else:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "linkgate"
+    cache = cache.resolve()
+    try:
+        for folder in (*reversed(cache.parents), cache):
+            if not folder.exists():
+                folder.mkdir(0o755, exist_ok=True)
+                folder.chmod(0o755)
+    except OSError as error:
+        raise NoDatabase(f"Cannot create {cache}: {error.strerror}. {_CHOOSE_ANOTHER}") from error
+    _require_private(cache)
+    return cache
+
+
+def _require_private(cache: Path) -> None:
+    for folder in (cache, *cache.parents):
+        found = folder.stat()
+        # In a sticky parent such as /tmp others can add entries, but cannot replace ours.
+        sticky_parent = folder != cache and found.st_mode & stat.S_ISVTX
+        foreign_group = found.st_mode & stat.S_IWGRP and found.st_gid not in (0, os.getegid())
+        shared = (found.st_mode & stat.S_IWOTH or foreign_group) and not sticky_parent
+        if shared or found.st_uid not in (0, os.geteuid()):
+            raise NoDatabase(
+                f"Another user can write to {folder}, and so could replace the programs in "
+                f"{cache}. {_CHOOSE_ANOTHER}"
+            )
+
+
+def installation(version: int) -> Path:
+    """The prefix that holds this major version, downloaded on first use."""
+    if version not in VERSIONS:
+        raise BadInput(
+            f"PostgreSQL {version} is not supported. Choose {VERSIONS[0]} to {VERSIONS[-1]}."
+        )
+    prefix = cache_directory() / f"postgresql-{version}"
+    # Packages embed their prefix, so an installation cannot be built aside and renamed into place.
+    complete = prefix / ".complete"
+    if complete.exists():
+        return prefix
+    try:
+        with exclusive(prefix.with_suffix(".lock"), f"a download of PostgreSQL {version}") as lock:
+            if not complete.exists():
+                shutil.rmtree(prefix, ignore_errors=True)
+                _download(version, prefix, lock)
+                complete.touch()
+    except OSError as error:
+        raise NoDatabase(f"Cannot write {prefix}: {error.strerror}. {_CHOOSE_ANOTHER}") from error
+    return prefix
+
+
+def _download(version: int, prefix: Path, lock: int) -> None:
+    print(f"Downloading PostgreSQL {version} into {prefix}", file=sys.stderr)
+    finished = subprocess.run(
+        [sys.executable, "-P", "-m", "linkgate.server.download", str(version), prefix],
+        stdout=subprocess.PIPE,
+        text=True,
+        umask=0o022,
+        pass_fds=[lock],  # a download that outlives its caller still keeps others out
+    )
+    if finished.returncode:
+        cause = finished.stdout.strip() or f"the download ended with status {finished.returncode}"
+        raise NoDatabase(
+            f"Cannot download PostgreSQL {version}: {cause}\n"
+            "Check the network and run the command again, or set LINKGATE_CONDA_CHANNEL to a "
+            "mirror of conda-forge."
+        )

@@ -1,0 +1,44 @@
+"""One real server for each pytest process, and throwaway databases on it."""
+
+import os
+import secrets
+from contextlib import contextmanager
+
+import pytest
+from psycopg import sql
+
+from linkgate.database import connect
+from linkgate.server import DEFAULT_VERSION, temporary_server
+
+VERSION = int(os.environ.get("LINKGATE_TEST_PG") or DEFAULT_VERSION)
+SETTINGS = {"fsync": "off", "full_page_writes": "off", "max_connections": "100"}
+
+
+@contextmanager
+def temporary_database(server, template="template0"):
+    """Yield the DSN of a copy of `template`, and drop it whoever is still connected."""
+    name = f"test_{secrets.token_hex(6)}"
+    names = sql.Identifier(name), sql.Identifier(template)
+    with connect(server.dsn()) as connection:
+        # Without fsync, copying files is quicker than writing each page to the WAL.
+        connection.execute(
+            sql.SQL("CREATE DATABASE {} TEMPLATE {} STRATEGY file_copy").format(*names)
+        )
+    try:
+        yield server.dsn(dbname=name)
+    finally:
+        with connect(server.dsn()) as connection:
+            connection.execute(sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)").format(names[0]))
+
+
+@pytest.fixture(scope="session")
+def server():
+    """Shared by every test in the process: use `temporary_server` for one to stop or crash."""
+    with temporary_server(VERSION, SETTINGS) as running:
+        yield running
+
+
+@pytest.fixture
+def empty_database(server):
+    with temporary_database(server) as dsn:
+        yield dsn
