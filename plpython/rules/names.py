@@ -1,0 +1,89 @@
+"""How users' names are compared, quoted in messages and written as table names."""
+
+import difflib
+import json
+import re
+import unicodedata
+from collections.abc import Iterable
+
+MAX_IDENTIFIER_BYTES = 63
+_QUOTED_LENGTH = 60
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_BARE_IDENTIFIER = re.compile("[a-z_][a-z0-9_]*")
+_IDENTIFIER = r'\s*("(?:[^"]|"")+"|(?:[A-Za-z_]|[^\x00-\x7f])(?:[A-Za-z0-9_$]|[^\x00-\x7f])*)\s*'
+_TABLE_NAME = re.compile(rf"{_IDENTIFIER}\.{_IDENTIFIER}", re.ASCII)
+_BARE_KEY = re.compile("[A-Za-z0-9_-]+")
+
+
+def normalise(name: str) -> str:
+    """The form in which two names are equal if only case, spacing or invisible marks differ."""
+    if name.isascii():
+        return "".join(name.lower().split())
+    folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", name).casefold())
+    visible = (c for c in folded if not c.isspace() and unicodedata.category(c) != "Cf")
+    return unicodedata.normalize("NFC", "".join(visible))
+
+
+def is_storable(text: str) -> bool:
+    """PostgreSQL's text and jsonb hold neither NUL nor half of a surrogate pair."""
+    return _UNSTORABLE.search(text) is None
+
+
+def quote(text: str) -> str:
+    """Users' text for a message: short, on one line, and safe to store and to print."""
+    cut = json.dumps(text[:_QUOTED_LENGTH], ensure_ascii=False)[1:-1]
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in cut)
+    return f'"{shown}..."' if len(text) > _QUOTED_LENGTH else f'"{shown}"'
+
+
+def describe(value: object) -> str:
+    """Any JSON or TOML value for a message, however large or deep it is."""
+    if isinstance(value, str):
+        return quote(value)
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    if isinstance(value, int) and abs(value) >= 10**30:
+        return "a huge number"
+    if isinstance(value, int | float):
+        return repr(value)
+    kinds = {dict: "an object", list: "an array"}
+    return kinds.get(type(value), f"a {type(value).__name__}")
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that `word` is probably a misspelling of."""
+    by_form = {normalise(each): each for each in sorted(known)}
+    found = difflib.get_close_matches(normalise(word[:_QUOTED_LENGTH]), by_form, n=1)
+    return by_form[found[0]] if found else None
+
+
+def dotted(path: Iterable[str]) -> str:
+    """A path of keys as TOML writes it."""
+    return ".".join(
+        key if _BARE_KEY.fullmatch(key) and len(key) <= _QUOTED_LENGTH else quote(key)
+        for key in path
+    )
+
+
+def table_name(schema: str, relation: str) -> str:
+    """The one spelling under which a policy knows a table."""
+    return ".".join(
+        part if _BARE_IDENTIFIER.fullmatch(part) else '"' + part.replace('"', '""') + '"'
+        for part in (schema, relation)
+    )
+
+
+def split_table_name(text: str) -> tuple[str, str]:
+    """Schema and relation, read as SQL reads them. Raises ValueError for anything else."""
+    match = _TABLE_NAME.fullmatch(text) if is_storable(text) else None
+    if match is None:
+        raise ValueError(f"{quote(text)} is not a table name of the form schema.table")
+    # PostgreSQL folds only the ASCII letters of an unquoted name, as bytes.lower does.
+    schema, relation = (
+        part[1:-1].replace('""', '"') if part[0] == '"' else part.encode().lower().decode()
+        for part in match.groups()
+    )
+    if max(len(schema.encode()), len(relation.encode())) > MAX_IDENTIFIER_BYTES:
+        raise ValueError(f"{quote(text)} has a part longer than {MAX_IDENTIFIER_BYTES} bytes")
+    return schema, relation
