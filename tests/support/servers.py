@@ -9,6 +9,7 @@ from psycopg import sql
 
 from linkgate.database import connect
 from linkgate.server import DEFAULT_VERSION, temporary_server
+from tests.support import containers
 
 VERSION = int(os.environ.get("LINKGATE_TEST_PG") or DEFAULT_VERSION)
 SETTINGS = {"fsync": "off", "full_page_writes": "off", "max_connections": "100"}
@@ -34,7 +35,8 @@ def temporary_database(server, template="template0"):
 @pytest.fixture(scope="session")
 def server():
     """Shared by every test in the process: use `temporary_server` for one to stop or crash."""
-    with temporary_server(VERSION, SETTINGS) as running:
+    launch = containers.container_server if containers.WANTED else temporary_server
+    with launch(VERSION, SETTINGS) as running:
         yield running
 
 

@@ -101,7 +101,7 @@ class Server:
         )
         if finished.returncode:
             raise NoDatabase(f"{name} failed: {(finished.stderr or finished.stdout).strip()}")
-        return finished.stdout
+        return str(finished.stdout)
 
     def clone(self, source_dsn: str, *options: str) -> None:
         """Take this server's data from another by pg_basebackup. With "-R" it is a standby."""

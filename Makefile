@@ -1,0 +1,50 @@
+# Needs only Python 3.11+ and make. Everything else goes into $(VENV) and linkgate's cache.
+VENV ?= .venv
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& { echo $$python; break; }; done)
+WORKERS ?= 2
+BIN := $(VENV)/bin
+
+.PHONY: demo test check pgtap bench
+
+demo: $(VENV)/.installed
+	@$(BIN)/linkgate demo
+
+test: check
+	$(BIN)/pytest -n $(WORKERS) $(ARGS)
+
+check: $(VENV)/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+pgtap: $(VENV)/.installed-dev
+	$(BIN)/pytest -n $(WORKERS) tests/pgtap $(ARGS)
+
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m bench $(ARGS)
+
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing linkgate into $(VENV)" >&2
+	@$(INSTALL) .
+	@touch $@
+
+$(VENV)/.installed-dev $(VENV)/.installed-bench: $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+	@echo "Installing linkgate[$*] into $(VENV)" >&2
+	@$(INSTALL) '.[$*]'
+	@touch $@ $(VENV)/.installed
+
+# Debian and Ubuntu ship Python without ensurepip. The system's own pip can stand in for it.
+$(BIN)/pip:
+	@test -n "$(PYTHON)" && $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "linkgate needs Python 3.11 or newer. Install it, or run: make PYTHON=/path/to/python" >&2; \
+		exit 1; }
+	@if $(PYTHON) -c 'import ensurepip' 2>/dev/null; then $(PYTHON) -m venv $(VENV); else \
+		$(PYTHON) -m venv --without-pip $(VENV) \
+		&& $(PYTHON) -m pip --python $(BIN)/python install --quiet pip 2>/dev/null || { \
+		echo "$(PYTHON) has neither ensurepip nor a usable pip, so it cannot set up $(VENV)." >&2; \
+		echo "On Debian or Ubuntu run 'apt-get install python3-venv', then run make again." >&2; \
+		exit 1; }; fi

@@ -1,0 +1,62 @@
+"""The cache of installations, with the download itself replaced."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from linkgate.errors import BadInput, NoDatabase
+from linkgate.server import binaries
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("LINKGATE_CACHE", str(tmp_path / "parent/cache"))
+    return tmp_path / "parent/cache"
+
+
+@pytest.fixture
+def downloads(cache, monkeypatch):
+    made = []
+
+    def download(version, prefix, lock):
+        made.append(version)
+        prefix.mkdir()
+        time.sleep(0.05)
+        (prefix / "whole").touch()
+
+    monkeypatch.setattr(binaries, "_download", download)
+    return made
+
+
+def test_concurrent_first_uses_download_once(downloads):
+    with ThreadPoolExecutor(4) as pool:
+        seen = list(pool.map(lambda _: (binaries.installation(18) / "whole").exists(), range(4)))
+    assert seen == [True] * 4
+    assert downloads == [18]
+
+
+def test_an_interrupted_download_starts_afresh(cache, downloads):
+    (cache / "postgresql-17").mkdir(parents=True)
+    (cache / "postgresql-17/half").touch()
+    assert {path.name for path in binaries.installation(17).iterdir()} == {"whole", ".complete"}
+
+
+def test_a_failed_download_says_what_to_do_and_is_not_kept(cache, tmp_path, monkeypatch):
+    monkeypatch.setenv("LINKGATE_CONDA_CHANNEL", (tmp_path / "no-channel").as_uri())
+    with pytest.raises(NoDatabase, match=r"(?s)Cannot download PostgreSQL 18: .*mirror"):
+        binaries.installation(18)
+    assert not (cache / "postgresql-18/.complete").exists()
+
+
+@pytest.mark.parametrize(("folder", "mode"), [(".", 0o777), (".", 0o1777), ("..", 0o777)])
+def test_a_cache_that_others_can_write_is_refused(cache, downloads, folder, mode):
+    binaries.installation(18)
+    (cache / folder).chmod(mode)
+    with pytest.raises(NoDatabase, match="Another user can write"):
+        binaries.installation(18)
+
+
+def test_unsupported_version(downloads):
+    with pytest.raises(BadInput, match="15 to 18"):
+        binaries.installation(14)
