@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 MAX_IDENTIFIER_BYTES = 63
 _QUOTED_LENGTH = 60
+_LONGEST_COMPOSED = 400  # Unicode normalisation is quadratic in a run of accents
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _BARE_IDENTIFIER = re.compile("[a-z_][a-z0-9_]*")
@@ -20,9 +21,11 @@ def normalise(name: str) -> str:
     """The form in which two names are equal if only case, spacing or invisible marks differ."""
     if name.isascii():
         return "".join(name.lower().split())
+    name = "".join(c for c in name if not c.isspace() and unicodedata.category(c) != "Cf")
+    if len(name) > _LONGEST_COMPOSED:
+        return name.casefold()
     folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", name).casefold())
-    visible = (c for c in folded if not c.isspace() and unicodedata.category(c) != "Cf")
-    return unicodedata.normalize("NFC", "".join(visible))
+    return unicodedata.normalize("NFC", "".join(folded.split()))
 
 
 def is_storable(text: str) -> bool:
@@ -47,7 +50,7 @@ def describe(value: object) -> str:
         return "a huge number"
     if isinstance(value, int | float):
         return repr(value)
-    kinds = {dict: "an object", list: "an array"}
+    kinds: dict[type, str] = {dict: "an object", list: "an array"}
     return kinds.get(type(value), f"a {type(value).__name__}")
 
 
