@@ -1,0 +1,26 @@
+"""The bytes that an event's hash covers. No session setting or encoding can change them."""
+
+from hashlib import sha256
+
+# Entries are hashed as RFC 6962 leaves, so an event's hash is its leaf in the Merkle tree.
+HASH_SQL = (
+    "sha256(decode('00', 'hex') || convert_to("
+    "concat(id, chr(10), micros, chr(10), kind, chr(10), link_table, chr(10), link_key, chr(10),"
+    " body), 'UTF8'))"
+)
+
+
+def entry(id: int, micros: int, kind: str, table: str | None, key: str | None, body: str) -> bytes:
+    """`micros` is Unix time, and `key` the text that PostgreSQL prints for the jsonb."""
+    return f"{id}\n{micros}\n{kind}\n{table or ''}\n{key or ''}\n{body}".encode()
+
+
+def event_hash(
+    id: int, micros: int, kind: str, table: str | None, key: str | None, body: str
+) -> bytes:
+    return sha256(b"\0" + entry(id, micros, kind, table, key, body)).digest()
+
+
+def audit_digest(report: str, attempted: str) -> str:
+    """Ties the two JSON columns of an audit row to its event, which repeats the other columns."""
+    return sha256(f"{report}\n{attempted}".encode()).hexdigest()

@@ -1,0 +1,134 @@
+"""One backend's handle on PostgreSQL: queries, changes of rights and calls from SQL."""
+
+import importlib
+import json
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+from .errors import NOT_ALLOWED, GateError
+
+T = TypeVar("T")
+Row = dict[str, Any]
+
+_TYPES = {str: "text", type(None): "text", int: "int8", bool: "bool", bytes: "bytea"}
+_MAX_PLANS = 500
+
+to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+class RawJson(str):
+    """An entry's result that is JSON text already."""
+
+
+def _type_of(value: Any) -> str:
+    if isinstance(value, list):
+        return _TYPES[type(value[0]) if value else str] + "[]"
+    return _TYPES[type(value)]
+
+
+class Backend:
+    def __init__(self, plpy: Any, code_hash: str) -> None:
+        self.plpy = plpy
+        self.code_hash = code_hash
+        self._plans: dict[tuple[str, ...], Any] = {}
+        self._task: Callable[[], None] | None = None
+
+    @cached_property
+    def gate(self) -> Any:
+        """The triggers and what they remember. The sealer's backend never needs them."""
+        from .triggers import Gate
+
+        return Gate(self)
+
+    def query(self, sql: str, *values: Any, types: Sequence[str] | None = None) -> Sequence[Row]:
+        """Run a cached plan. Types follow the values; None is text, and so is an empty list's."""
+        key = (sql, *(map(_type_of, values) if types is None else types))
+        plan = self._plans.get(key)
+        if plan is None:
+            if len(self._plans) >= _MAX_PLANS:
+                self._plans.clear()
+            plan = self._plans[key] = self.plpy.prepare(sql, key[1:])
+        rows: Sequence[Row] = plan.execute(values)
+        return rows
+
+    def scalar(self, sql: str, *values: Any, types: Sequence[str] | None = None) -> Any:
+        rows = self.query(sql, *values, types=types)
+        return next(iter(rows[0].values())) if rows else None
+
+    def lock(self, name: str) -> None:
+        """Held until the transaction ends. A snapshot older than the last holder gets 40001."""
+        self.query(
+            "INSERT INTO linkgate.locks VALUES ($1, clock_timestamp())"
+            " ON CONFLICT (name) DO UPDATE SET taken_at = EXCLUDED.taken_at",
+            name,
+        )
+
+    def as_owner(self, task: Callable[[], T]) -> T:
+        """For linkgate's own tables. Never touch a user's table or type with these rights."""
+        return self.run_through("linkgate._as_owner", task)
+
+    def as_proxy(self, task: Callable[[], T]) -> T:
+        """For reading guarded tables, past row-level security."""
+        return self.run_through("linkgate._as_proxy", task)
+
+    def as_superuser(self, task: Callable[[], T]) -> T:
+        """For DDL that runs no user's code."""
+        return self.run_through("linkgate._as_superuser", task)
+
+    def run_through(self, definer: str, task: Callable[[], T]) -> T:
+        results: list[T] = []
+        failures: list[Exception] = []
+
+        def attempt() -> None:
+            try:
+                results.append(task())
+            except Exception as failure:  # crossing SQL would lose its type
+                failures.append(failure)
+
+        self._task = attempt
+        try:
+            self.query(f"SELECT {definer}()")
+        finally:
+            self._task = None
+        if failures:
+            raise failures[0]
+        return results[0]
+
+    def run_task(self) -> None:
+        task, self._task = self._task, None
+        if task:
+            task()
+
+    def call(self, entry: str, arguments: list[str | None]) -> str:
+        """Run spi.MODULE.FUNCTION(backend, *arguments), for linkgate._answer to return or raise."""
+        module, _, name = entry.rpartition(".")
+        function = getattr(importlib.import_module(f".{module}", __package__), name)
+        try:
+            value = function(self, *arguments)
+        except GateError as error:
+            return to_json({"error": error.fields()})
+        except self.plpy.SPIError as error:
+            _, detail, hint, *_ = getattr(error, "spidata", (None, None, None))
+            state = getattr(error, "sqlstate", None) or "XX000"
+            fields = GateError(state, str(error), hint or "Nothing was changed.", detail).fields()
+            return to_json({"error": fields})
+        return '{"value":' + (value if isinstance(value, RawJson) else to_json(value)) + "}"
+
+    def call_as_client(self, entry: str, arguments: list[str | None]) -> str:
+        if entry not in ("submit", "submit_many", "submit_staged", "check", "assess"):
+            refusal = GateError(NOT_ALLOWED, "no such entry", "Call linkgate's public functions.")
+            return to_json({"error": refusal.fields()})
+        return self.call(f"clients.{entry}", arguments)
+
+    def raised(self, error: GateError) -> Exception:
+        """For a trigger that cannot leave the raising to linkgate._answer."""
+        # PostgreSQL starts the message with the exception's name.
+        kind = type("linkgate", (self.plpy.Error,), {"__module__": "builtins"})
+        exception: Exception = kind(error.message)
+        exception.__dict__.update(error.fields())
+        return exception

@@ -1,0 +1,40 @@
+"""The gate's refusals, and their documented SQLSTATEs."""
+
+from typing import Any
+
+BLOCKED = "23L01"  # class 23, which ORMs raise as IntegrityError
+BAD_POLICY = "22L01"
+BAD_ARGUMENT = "22023"
+SHEDS_HISTORY = "LG002"
+CORRUPT = "LG004"
+NEEDS_AMENDMENT = "LG005"
+STALE_DEPLOY = "LG006"
+CANNOT_REVIEW = "LG007"
+CANNOT_GUARD = "LG008"
+DDL_REFUSED = "LG009"
+AUDIT_UNAVAILABLE = "LG010"
+RETRY = "40001"
+NOT_ALLOWED = "42501"
+
+
+class GateError(Exception):
+    """`message` names the cause and `hint` the next step."""
+
+    def __init__(self, sqlstate: str, message: str, hint: str, detail: str | None = None) -> None:
+        super().__init__(message)
+        self.sqlstate = sqlstate
+        self.message = message
+        self.hint = hint
+        self.detail = detail
+
+    def fields(self) -> dict[str, Any]:
+        fields = {"sqlstate": self.sqlstate, "message": self.message, "hint": self.hint}
+        return {**fields, "detail": self.detail} if self.detail else fields
+
+
+def required(text: str | None, name: str) -> str:
+    if text is None or not text.strip():
+        raise GateError(
+            BAD_ARGUMENT, f"the {name} is missing", f"Give a {name}: the lineage keeps it."
+        )
+    return text

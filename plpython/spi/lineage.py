@@ -1,0 +1,111 @@
+"""Appends to the lineage, and reads back events that pass their hash. Needs the owner's rights."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..rules.events import HASH_SQL, event_hash
+from .backend import Backend, Row, to_json
+from .errors import CORRUPT, GateError
+
+NEXT_ID = "nextval('linkgate.event_ids')"
+# Inside a definer function, current_user is the function's owner.
+WHO_SQL = (
+    "coalesce(nullif(current_setting('role'), 'none'), session_user::text) AS role,"
+    " session_user::text AS login, left(current_setting('linkgate.run', true), 200) AS run"
+)
+
+
+class Event(NamedTuple):
+    id: int
+    micros: int
+    kind: str
+    table: str | None
+    key: str | None
+    body: dict[str, Any]
+    hash: bytes
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def timestamp_sql(micros: str) -> str:
+    return f"timestamptz 'epoch' + {micros} * interval '1 microsecond'"
+
+
+def append_sql(events: str) -> str:
+    """WITH clauses that append what `events` selects, and name its (id, link_key) `appended`.
+
+    `events` gives id, micros, kind, link_table, link_key (jsonb) and body (text).
+    """
+    return f"""
+        appended AS (
+            INSERT INTO linkgate.lineage
+            SELECT id, {timestamp_sql("micros")}, kind, link_table, link_key, body::json, {HASH_SQL}
+            FROM ({events} OFFSET 0) AS event (id, micros, kind, link_table, link_key, body)
+            RETURNING id, link_key
+        ), queued AS (
+            INSERT INTO linkgate.unsealed
+            SELECT min(id), array_agg(id) FROM appended GROUP BY id >> 12
+        )"""
+
+
+def who_from(row: Row) -> dict[str, str]:
+    """The members that name who acted, from a row of WHO_SQL. Defaults are left out for size."""
+    who = {"role": row["role"]}
+    if row["login"] != row["role"]:
+        who["login"] = row["login"]
+    if row["run"]:
+        who["run"] = row["run"]
+    return who
+
+
+def who(db: Backend) -> dict[str, str]:
+    return who_from(db.query(f"SELECT {WHO_SQL}")[0])
+
+
+_APPEND_ONE = (
+    "WITH "
+    + append_sql(f"SELECT {NEXT_ID}, $1, $2, $3, $4::jsonb, $5")
+    + " SELECT id FROM appended"
+)
+
+
+def append(
+    db: Backend,
+    kind: str,
+    body: Mapping[str, Any],
+    table: str | None = None,
+    key: str | None = None,
+    micros: int | None = None,
+) -> int:
+    """Append one event that names who acted, and return its id. `key` is JSON text."""
+    text = to_json({**body, **who(db)})
+    return int(db.scalar(_APPEND_ONE, micros or now(), kind, table, key, text))
+
+
+def read(db: Backend, ids: Sequence[int]) -> dict[int, Event]:
+    rows = db.query(
+        "SELECT id, (extract(epoch FROM at) * 1000000)::int8 AS micros, kind, link_table,"
+        " link_key::text, body::text, hash FROM linkgate.lineage WHERE id = ANY ($1)",
+        list(ids),
+        types=["int8[]"],
+    )
+    events = {}
+    for row in rows:
+        id, micros, kind, table, key, body, stored_hash = row.values()
+        if event_hash(id, micros, kind, table, key, body) != stored_hash:
+            raise corrupt(f"lineage event {id} ({kind}) fails its hash")
+        events[id] = Event(id, micros, kind, table, key, json.loads(body), stored_hash)
+    for id in ids:
+        if id not in events:
+            raise corrupt(f"lineage event {id} is missing")
+    return events
+
+
+def corrupt(message: str) -> GateError:
+    return GateError(
+        CORRUPT, message, "Run `linkgate verify`, and restore the lineage from a backup."
+    )

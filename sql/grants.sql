@@ -1,0 +1,27 @@
+-- Every right on schema linkgate. An admin may also review and audit.
+
+-- Any client
+GRANT USAGE ON SCHEMA linkgate TO PUBLIC;
+GRANT EXECUTE ON FUNCTION
+    linkgate._load, linkgate._answer, linkgate._call_as_client, linkgate._as_owner
+TO PUBLIC;
+
+-- The gate's own roles
+GRANT EXECUTE ON FUNCTION linkgate._as_proxy, linkgate._as_superuser TO linkgate_owner;
+GRANT SELECT ON linkgate.retractions TO linkgate_proxy;
+GRANT USAGE ON linkgate.event_ids TO linkgate_proxy;
+
+-- Policy
+GRANT EXECUTE ON FUNCTION linkgate.deploy_policy TO linkgate_admin;
+GRANT SELECT ON linkgate.policies TO linkgate_reviewer;
+
+-- Calibration
+
+-- Seals and auditors' functions
+
+-- Adoption, status and the DDL guard
+
+-- Review
+
+-- Auditors and admins read everything.
+GRANT SELECT ON ALL TABLES IN SCHEMA linkgate TO linkgate_auditor, linkgate_admin;

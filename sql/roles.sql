@@ -1,0 +1,30 @@
+-- Roles belong to the cluster, so another database's install may be creating them right now.
+DO $$
+DECLARE
+    wanted record;
+BEGIN
+    FOR wanted IN
+        SELECT * FROM (VALUES
+            ('linkgate_owner', false), ('linkgate_proxy', true), ('linkgate_admin', false),
+            ('linkgate_reviewer', false), ('linkgate_auditor', false), ('linkgate_reader', false)
+        ) AS role (name, bypasses_rls)
+    LOOP
+        BEGIN
+            IF to_regrole(wanted.name) IS NULL THEN
+                EXECUTE format('CREATE ROLE %I', wanted.name);
+            END IF;
+        EXCEPTION WHEN duplicate_object OR unique_violation THEN
+            NULL;
+        END;
+        IF wanted.name IN ('linkgate_owner', 'linkgate_proxy') AND EXISTS (
+            SELECT FROM pg_roles
+            WHERE rolname = wanted.name
+              AND (rolsuper OR rolcanlogin OR rolbypassrls <> wanted.bypasses_rls)
+        ) THEN
+            EXECUTE format(
+                'ALTER ROLE %I NOSUPERUSER NOLOGIN %s', wanted.name,
+                CASE WHEN wanted.bypasses_rls THEN 'BYPASSRLS' ELSE 'NOBYPASSRLS' END);
+        END IF;
+    END LOOP;
+END
+$$;
