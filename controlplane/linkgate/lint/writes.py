@@ -1,6 +1,7 @@
 """INSERT, UPDATE, DELETE, MERGE and COPY, wherever in a statement they stand."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import sqlglot
 from sqlglot import exp
@@ -62,8 +63,13 @@ def _parse(cursor: Cursor) -> exp.Expression:
     tokens = list(cursor.tokens[cursor.position : end])
     while (overriding := Cursor(tokens).find("overriding system|user value")) is not None:
         del tokens[overriding : overriding + 3]
+    return _tree("".join(map(_spell, tokens)))
+
+
+@lru_cache(maxsize=64)  # a file of INSERTs repeats a few shapes
+def _tree(statement: str) -> exp.Expression:
     try:
-        tree = sqlglot.parse_one("".join(map(_spell, tokens)), read="postgres")
+        tree = sqlglot.parse_one(statement, read="postgres")
     except (sqlglot.errors.SqlglotError, RecursionError):
         tree = None
     if not isinstance(tree, exp.Insert | exp.Update | exp.Delete | exp.Merge):
@@ -76,6 +82,7 @@ def _spell(token: Token) -> str:
     spelling = {
         Kind.QUOTED: '"' + token.value.replace('"', '""') + '"',
         Kind.STRING: "'text'",
+        Kind.NUMBER: "1",
         Kind.VARIABLE: "$1",
     }
     return ("" if token.glued else " ") + spelling.get(token.kind, token.value)
