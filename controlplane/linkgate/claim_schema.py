@@ -42,7 +42,11 @@ def _signal() -> dict[str, Any]:
                 maxItems=MAX_SIGNALS,
             ),
             "inference_steps": _optional(
-                "integer", "Steps of reasoning from those signals.", minimum=1, default=1
+                "integer",
+                "Steps of reasoning from those signals.",
+                minimum=1,
+                maximum=sys.float_info.max,
+                default=1,
             ),
             "compacted": _optional(
                 "boolean", "It was read from a summary, not the original.", default=False

@@ -28,6 +28,7 @@ _SLIPS = (
     (r"=\s*\d+,\d", "Write decimals with a point, as in 0.95."),
     (r"=\s*(True|False|TRUE|FALSE)\b", "Write true and false in lower case."),
     (r"=\s*\[?\s*\d*[A-Za-z]", 'Put text and durations in double quotes, as in "24h".'),
+    ("^```", "Remove the Markdown fence around the policy."),
     (r"^\s*\w+\s*:", "Write key = value, with no colon."),
 )
 

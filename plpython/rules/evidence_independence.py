@@ -65,7 +65,7 @@ def _relatives(signals: Sequence[Signal]) -> list[int]:
     named = _masks([signal.name] for signal in signals)
     premises: dict[str, set[str]] = {name: set() for name in named}
     for signal in signals:
-        premises[signal.name] |= signal.premises & named.keys()
+        premises[signal.name] |= signal.premises.keys() & named.keys()
     # Sorted, so that the cycle reported does not depend on the process's hash seed.
     sorter = TopologicalSorter({name: sorted(each) for name, each in premises.items()})
     try:
@@ -77,7 +77,10 @@ def _relatives(signals: Sequence[Signal]) -> list[int]:
             for at, each in enumerate(signals)
             if each.name == cycle[0] and cycle[1] in each.premises
         )
-        path = " -> ".join(map(quote, cycle[:4])) + (" -> ..." if len(cycle) > 4 else "")
+        labels = {signal.name: quote(signal.label) for signal in signals}
+        path = " -> ".join(labels[name] for name in cycle[:4]) + (
+            " -> ..." if len(cycle) > 4 else ""
+        )
         raise InvalidEvidence(f"evidence[{position}].derived_from: forms a cycle: {path}") from None
     above, below = dict(named), dict(named)
     for name in order:

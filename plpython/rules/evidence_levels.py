@@ -94,9 +94,8 @@ def flaw_of_inference(signal: Signal, levels: dict[str, int]) -> str | None:
     weak = min((name for name in signal.premises if levels.get(name, UNKNOWN) < HIGH), default=None)
     if weak is None:
         return None
-    return (
-        f"its premise {quote(weak)} is {'below high' if weak in levels else 'not in the evidence'}"
-    )
+    state = "below high" if weak in levels else "not in the evidence"
+    return f"its premise {quote(signal.premises[weak])} is {state}"
 
 
 def clear_level(support: list[Any], against: Any, rounded: bool = True) -> int | None:

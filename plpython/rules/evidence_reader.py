@@ -31,7 +31,7 @@ MOMENT_PATTERN = (
 )
 
 _MOMENT = re.compile(MOMENT_PATTERN)
-_NOT_STRUCTURE = re.compile(r"[^\[\]{},]+")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b"[]{},"))
 _SURROGATE_PAIR = re.compile(r"\\ud[89ab]..\\ud[c-f]..", re.IGNORECASE)
 _UNSTORABLE_ESCAPE = re.compile(r"\\u(?:0000|d[89a-f])", re.IGNORECASE)
 _UNSTORABLE = "holds a NUL or a lone surrogate, which jsonb cannot store"
@@ -50,12 +50,12 @@ class InvalidEvidence(Exception):
 
 class Signal(NamedTuple):
     label: str  # the name as written
-    name: str  # normalised, as are the origin and the premises
+    name: str  # normalised, as is the origin
     weight: float
     source: str | None
     age: float | None  # seconds
     origin: str | None
-    premises: frozenset[str]
+    premises: dict[str, str]  # each as written, by normalised name
     steps: int
     compacted: bool
 
@@ -108,7 +108,7 @@ def _check_limits(text: str) -> None:
     if text.count("[") + text.count("{") <= MAX_DEPTH and text.count(",") < MAX_SIGNALS:
         return
     outside_strings = "".join(text.replace("\\\\", "").replace('\\"', "").split('"')[::2])
-    structure = _NOT_STRUCTURE.sub("", outside_strings)
+    structure = outside_strings.encode(errors="replace").translate(None, _NOT_STRUCTURE).decode()
     depth, signals = 0, 1
     for mark in structure:
         if mark in "[{":
@@ -192,13 +192,13 @@ def _source(value: object) -> str:
     raise ValueError(f"must be one of {', '.join(SOURCES)}, not {_shown(value)}{hint}")
 
 
-def _premises(value: object) -> frozenset[str]:
+def _premises(value: object) -> dict[str, str]:
     if not isinstance(value, list):
         raise ValueError(f"must be an array of signal names, not {_shown(value)}")
     if len(value) > MAX_SIGNALS:
         raise ValueError(f"is over the limit of {MAX_SIGNALS} signals")
     try:
-        return frozenset(map(_name, value))
+        return {_name(label): label for label in value}
     except ValueError as error:
         raise ValueError(f"each name {error}") from None
 
@@ -258,7 +258,7 @@ def read_signal(item: object, now: float, max_skew: int) -> Signal:
         fields.get("source"),
         age,
         fields.get("origin"),
-        fields.get("derived_from", frozenset()),
+        fields.get("derived_from", {}),
         fields.get("inference_steps", 1),
         fields.get("compacted", False),
     )

@@ -149,7 +149,7 @@ class _Writer:
         """The first step that took a signal below moderate."""
         signal, graded = self._signals[at], self._grades[at]
         if graded.after_compaction >= MODERATE:
-            return f"the policy trusts its origin, {quote(signal.origin or '')}, no further"
+            return "the policy trusts its origin no further"
         if graded.of_source >= MODERATE:
             return "it was read from a summary"
         if signal.source is None:

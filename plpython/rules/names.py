@@ -35,9 +35,13 @@ def is_storable(text: str) -> bool:
 
 def quote(text: str) -> str:
     """Users' text for a message: short, on one line, and safe to store and to print."""
-    cut = json.dumps(text[:_QUOTED_LENGTH], ensure_ascii=False)[1:-1]
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in cut)
-    return f'"{shown}..."' if len(text) > _QUOTED_LENGTH else f'"{shown}"'
+    shown = ""
+    for character in text:
+        if len(shown) >= _QUOTED_LENGTH:
+            return f'"{shown}..."'
+        plain = character.isprintable() and character not in '"\\'
+        shown += character if plain else json.dumps(character)[1:-1]
+    return f'"{shown}"'
 
 
 def describe(value: object) -> str:
