@@ -18,6 +18,8 @@ GRANT SELECT ON linkgate.policies TO linkgate_reviewer;
 -- Calibration
 
 -- Seals and auditors' functions
+GRANT EXECUTE ON ROUTINE linkgate.seal, linkgate.tick TO linkgate_admin;
+GRANT EXECUTE ON FUNCTION linkgate.seal_of TO linkgate_auditor, linkgate_admin;
 
 -- Adoption, status and the DDL guard
 
