@@ -10,9 +10,10 @@ from typing import IO
 from linkgate.files.header import SEARCHED_ROWS, Header, Known, header_rank, is_blank
 from linkgate.files.rows import Record, Unreadable
 from linkgate.files.safe_csv import unguard
-from linkgate.files.text import MAX_ROW_CHARS, TOO_LONG, Overlong, numbered_lines
+from linkgate.files.text import BOM, MAX_ROW_CHARS, TOO_LONG, Overlong, numbered_lines
 
 _DELIMITERS = ",\t;|"
+_CODE_FENCE = "```"
 _MAX_COMMENT_LINES = 20_000
 _MAX_SEARCHED_CHARS = 2**21
 
@@ -86,9 +87,10 @@ class Delimited:
                 size += len(following[1])
                 yield following[1]
 
-        for number, line in iter(next_line, None):
+        for number, whole in iter(next_line, None):
+            line = whole.removeprefix(BOM)
             text = line.rstrip("\r\n")
-            if isinstance(line, Overlong):
+            if isinstance(whole, Overlong):
                 yield Unreadable(number, text, TOO_LONG)
                 continue
             borrowed: list[tuple[int, str]] = []
@@ -104,7 +106,7 @@ class Delimited:
             elif len(row) > header.width and not self._fits(row, exactly=False):
                 reason = f"{len(row)} cells under {header.width} columns"
                 yield Unreadable(number, text, f"{reason}; quote any cell that has {delimiter!r}")
-            elif not header.holds_no_data(row):
+            elif not header.holds_no_data(row) and text != _CODE_FENCE:
                 if "'" in line or "=" in line or borrowed:
                     row = [unguard(cell) for cell in row]
                 yield number, header.cells(row)

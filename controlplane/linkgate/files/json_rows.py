@@ -7,11 +7,12 @@ from typing import IO, Any
 
 from linkgate.files.json_text import DECODER, JSON_ERRORS, json_fault
 from linkgate.files.rows import Record, Unreadable
-from linkgate.files.text import MAX_ROW_CHARS, TOO_LONG, Overlong, numbered_lines, open_text
+from linkgate.files.text import BOM, MAX_ROW_CHARS, TOO_LONG, Overlong, numbered_lines, open_text
 
 _CHUNK = 2**16
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
 _OBJECT_START = re.compile(r'\{\s*"([^"\n]{1,200})"\s*:')
+_COMMENT_STARTS = ("#", "//", "```")
 _NOT_AN_OBJECT = "not a JSON object"
 
 
@@ -19,7 +20,7 @@ def json_lines(data: IO[bytes], encoding: str) -> Iterator[Record]:
     for number, line in numbered_lines(data, encoding):
         if isinstance(line, Overlong):
             yield Unreadable(number, line, TOO_LONG)
-        elif text := line.strip():
+        elif (text := line.removeprefix(BOM).strip()) and not text.startswith(_COMMENT_STARTS):
             yield json_record(number, text)
 
 

@@ -1,5 +1,6 @@
 """Outcomes from a file: a review sheet, a ground-truth export or an admission trial."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -15,7 +16,7 @@ _TRIAL_TYPES = {"confidence_score": "integer", "context": "text"}
 
 
 def _word(value: Any) -> str:
-    return " ".join(values.text(value).lower().split())
+    return " ".join(unicodedata.normalize("NFKC", values.text(value)).lower().split())
 
 
 class OutcomeFile(RowFile[Outcome]):

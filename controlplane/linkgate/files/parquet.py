@@ -16,6 +16,14 @@ def _without_nulls(value: Any) -> Any:
     return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
+def _python_value(scalar: Any) -> Any:
+    try:
+        return scalar.as_py()
+    except (ValueError, OverflowError):
+        # A year past 9999, or broken text. No field takes a lone surrogate, so only its row fails.
+        return f"unreadable {scalar.type} \udcff"
+
+
 def _values(column: Any) -> list[Any]:
     import pyarrow as pa
 
@@ -25,7 +33,10 @@ def _values(column: Any) -> list[Any]:
         column = column.cast(pa.string()).cast(pa.float64())
     elif pa.types.is_timestamp(kind):
         column = column.cast(pa.timestamp("us", kind.tz), safe=False)
-    values: list[Any] = column.to_pylist()
+    try:
+        values: list[Any] = column.to_pylist()
+    except (ValueError, OverflowError):
+        values = [_python_value(scalar) for scalar in column]
     if pa.types.is_nested(kind):
         return [_without_nulls(value) for value in values]
     if pa.types.is_floating(kind):

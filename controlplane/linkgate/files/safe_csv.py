@@ -14,7 +14,8 @@ from typing import IO, Any
 from linkgate.files.json_text import to_json
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
-_FORMULA_START = frozenset("=+-@\uff1d\uff0b\uff0d\uff20")
+# What starts a formula, also in full width, and the byte-order mark, which readers drop.
+_RISKY_START = frozenset("=+-@\uff1d\uff0b\uff0d\uff20\ufeff")
 _RESPELLED = re.compile(
     rf"""(?![1-9]\d{{0,10}}$|0$)                  # a short whole number survives
          (?: [$(]?[\d.,][\d.,:/\ e+%)-]*         # numbers, dates and times
@@ -32,7 +33,7 @@ class Verbatim(str):
 def _at_risk(text: str) -> bool:
     # Apostrophes are left out so that a guarded cell and its value get the same answer.
     core = text.strip("'")
-    return core[:1] in _FORMULA_START or core != core.strip() or bool(_RESPELLED.fullmatch(core))
+    return core[:1] in _RISKY_START or core != core.strip() or bool(_RESPELLED.fullmatch(core))
 
 
 def guard(text: str) -> str:

@@ -51,6 +51,12 @@ def _log_bayes_factor(value: Any) -> float | None:
     return _match_weight(math.log2(factor) if factor else -math.inf)
 
 
+def _record_id(value: Any) -> str:
+    """pandas writes 12.0 for the id 12 once its column has held a blank."""
+    record = values.identifier(value)
+    return record[:-2] if record.endswith(".0") and record[:-2].isdigit() else record
+
+
 _WEIGHT_READERS = {"mw_": _match_weight, "bf_": _log_bayes_factor}
 
 
@@ -82,7 +88,8 @@ def _comparisons(columns: dict[str, str]) -> list[_Comparison]:
             if name != spelled and (gamma or not no_signal):
                 adjustment = columns.get(f"{prefix}tf_adj_{name}")
                 found.setdefault(name, _Comparison(name, read, column, adjustment, gamma))
-    return list(found.values())
+    # Sorted, so that moving a column does not make every claim a new one.
+    return [found[name] for name in sorted(found)]
 
 
 def _is_side(spelled: str, columns: dict[str, str]) -> bool:
@@ -128,7 +135,7 @@ class Splink:
             "matcher": "splink",
         }
         for field, id_column, dataset_column in self._ids:
-            record = read_cell(cells, id_column, values.identifier)
+            record = read_cell(cells, id_column, _record_id)
             dataset = read_cell(cells, dataset_column, values.text)
             if dataset_column and not dataset:
                 record = None  # without its dataset, the id could be another record's

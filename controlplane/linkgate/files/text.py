@@ -13,6 +13,9 @@ from linkgate.files.source import peek
 MAX_ROW_CHARS = 8 * 2**20
 TOO_LONG = f"the row is longer than {MAX_ROW_CHARS:,} characters; only its start is kept"
 
+# Files joined by `cat` have one at the start of a later row too.
+BOM = "\ufeff"
+
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -73,7 +76,7 @@ def open_text(data: IO[bytes], encoding: str) -> Iterator[IO[str]]:
 
 
 def numbered_lines(data: IO[bytes], encoding: str) -> Iterator[tuple[int, str]]:
-    """Lines with their endings. Files joined by `cat` have byte-order marks in the middle."""
+    """Lines with their endings."""
     with open_text(data, encoding) as stream:
         number = 0
         while line := stream.readline(MAX_ROW_CHARS):
@@ -82,6 +85,6 @@ def numbered_lines(data: IO[bytes], encoding: str) -> Iterator[tuple[int, str]]:
                 while (rest := stream.readline(2**16)) and rest[-1] not in "\r\n":
                     pass
                 line = Overlong(line[:1000])
-            elif line[0] == "\ufeff":
-                line = line[1:]
+            elif number == 1:
+                line = line.removeprefix(BOM)
             yield number, line

@@ -3,6 +3,7 @@
 import ast
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterable
 from datetime import date, time
@@ -22,6 +23,8 @@ _FALSE = ("false", "f", "no", "n", "off", "0", "0.0", "falsch", "faux", "falso",
 _BOOLEANS = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
 _DAMAGED_ID = re.compile(r"\d(?:[.,]\d+)?E\+\d\d|#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 _GROUPED = re.compile(r"[+-]?\d{1,3}(?:([., '\u00a0\u202f])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_ASCII_NUMBER = str.maketrans("\u2212\uff0d\uff0e\uff0c\uff05", "--.,%")
+_ACCOUNTING_NEGATIVE = re.compile(r"\(([\d.,]+)\)|([\d.,]+)-")
 _ESCAPED_NUL = re.compile(r"(?<!\\)(?:\\\\)*\\u0000")
 # Every number too long for PostgreSQL's numeric type has a long exponent or a long run of digits.
 _HUGE_NUMBER = re.compile(r'"(?:[^"\\]|\\.)*+"|(\d[\d.]*+E[+-]\d{4,}|[\d.]{10000,}+(?:E[+-]\d+)?)')
@@ -51,6 +54,8 @@ def _storable(text: str) -> str:
 
 
 def text(value: Any) -> str:
+    if type(value) is str and value.isprintable():  # nearly every cell, and surely storable
+        return value.strip()
     if isinstance(value, str):
         return _storable(str(value) if isinstance(value, Verbatim) else value.strip())
     if isinstance(value, bool | dict | list):
@@ -76,11 +81,13 @@ def identifier(value: Any) -> str:
 
 def one_of(words: Iterable[str]) -> Convert:
     """Respells a known word. Any other goes on as it is."""
-    spellings = {word.lower(): word for word in words}
+    spellings = {spelling: word for word in words for spelling in (word, word.lower())}
 
     def convert(value: Any) -> str:
         word = text(value)
-        return spellings.get(word.lower(), word)
+        if word in spellings:
+            return spellings[word]
+        return spellings.get(unicodedata.normalize("NFKC", word).lower(), word)
 
     return convert
 
@@ -94,7 +101,9 @@ def boolean(value: Any) -> bool:
 
 @lru_cache(maxsize=4096)
 def _number(spelled: str) -> Decimal:
-    digits = spelled.strip().replace("\u2212", "-")
+    digits = spelled.strip().translate(_ASCII_NUMBER)
+    if accounting := _ACCOUNTING_NEGATIVE.fullmatch(digits):
+        digits = f"-{accounting[1] or accounting[2]}"
     if digits.endswith("%"):
         return _number(digits.rstrip("%")).scaleb(-2, _EXACT)
     grouped = _GROUPED.fullmatch(digits)

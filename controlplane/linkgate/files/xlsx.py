@@ -26,8 +26,10 @@ def _shown(cell: Any) -> Any:
         if _PERCENT_FORMAT.match(pattern):
             return f"{Decimal(f'{value:.15g}').scaleb(2):f}%"
         if isinstance(value, float):
-            # Excel keeps 15 digits: a formula's 0.28999999999999998 is the 0.29 on the screen.
-            return float(f"{value:.15g}")
+            # Excel shows 15 digits, so a formula's 28.999999999999996 means 29. A probability
+            # just short of 1 is not to become certainty that way.
+            shown = float(f"{value:.15g}")
+            return value if shown == 1 else shown
         if value >= 10**15:
             return float(value)
         if len(pattern) > 1 and not pattern.strip("0"):
