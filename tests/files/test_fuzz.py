@@ -3,8 +3,10 @@
 import json
 import os
 import random
+from contextlib import suppress
 from datetime import datetime
 
+import psycopg
 import pytest
 
 from linkgate.errors import BadInput
@@ -92,3 +94,29 @@ def test_any_value_in_any_field_spares_the_next_row(row, tmp_path):
     for name in row:
         lines = [json.dumps(each) for odd in ODD_VALUES for each in (row | {name: odd}, row)]
         assert count_claims("\n".join(lines), tmp_path / "rejects.csv") >= len(ODD_VALUES)
+
+
+def test_postgresql_takes_every_claim(empty_database):
+    rng = random.Random(1)
+    edges = ["1e131071", "1e131072", "1e-16383", "1.5e-16383", "0e200000", "9" * 4000, "1e5000"]
+    times = ["0001-01-01", "9999-12-31T23:59-15:59", "1800-01-01", "2026-01-01T00:00+01:00:00.5"]
+    contents = [
+        *(damaged(SEEDS[kind], rng) for kind in ("csv", "jsonl", "splink") for _ in range(ROUNDS)),
+        *(json.dumps(link(evidence=[0.5])).replace("0.5", edge) for edge in edges),
+        *(json.dumps(link(last_reviewed=time)) for time in times),
+    ]
+    with psycopg.connect(empty_database) as connection:
+        connection.execute(
+            "CREATE TABLE links (source_id text NOT NULL, target_id text NOT NULL,"
+            " confidence_score integer, confidence_tier text, evidence jsonb, match_method text,"
+            " last_reviewed timestamptz, requires_review boolean, matcher text, context text)"
+        )
+        sent = 0
+        with connection.cursor().copy("COPY links FROM STDIN") as copy:
+            for content in contents:
+                with suppress(BadInput), opened(content, timezone="Europe/Amsterdam") as file:
+                    for claim in (row for row in file if isinstance(row, Claim)):
+                        copy.write_row([claim.fields.get(name) for name in file.fields])
+                        sent += 1
+        assert connection.execute("SELECT count(*) FROM links").fetchone() == (sent,)
+    assert sent > 3 * ROUNDS

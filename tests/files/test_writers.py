@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from datetime import date
 
 import pytest
 from hypothesis import example, given, settings
@@ -92,9 +93,19 @@ def test_a_broken_json_line_is_mended_in_place(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["rejects.csv", "rejects.jsonl"])
-def test_a_damaged_id_stays_unreadable(name, tmp_path):
-    content = as_csv([link("a"), link("b?")]).encode().replace(b"?", b"\xff")
-    assert [name for _, name in outline(rows(reject_all(content, tmp_path / name)))] == ["a", None]
+@pytest.mark.parametrize(
+    "content",
+    [
+        as_csv([link("a"), link("b?")]).encode().replace(b"?", b"\xff"),
+        as_csv([link("a"), link("1.23457E+11")]),
+        FORMATS["xlsx"]([link("a"), link(date(2026, 3, 1))]),
+    ],
+    ids=["undecodable", "rounded", "date"],
+)
+def test_a_damaged_id_stays_unreadable(content, name, tmp_path):
+    for _ in range(2):
+        content = reject_all(content, tmp_path / name)
+        assert [source_id for _, source_id in outline(rows(content))] == ["a", None]
 
 
 def test_sssom_rejects_keep_the_sets_matcher(tmp_path):

@@ -10,15 +10,8 @@ from linkgate.files.options import ReadOptions
 from linkgate.files.reader import BadRow, RowFile, TableColumns, read_cell, typed
 from linkgate.files.rows import BadValue, Cells, Claim, Skipped
 from linkgate.files.source import Source
+from linkgate.plpython.rules.claims import METHODS, TIERS, tier_of
 from linkgate.plpython.rules.policy_keys import CLAIM_FIELDS, GATE_FIELDS
-
-TIERS = ("SPECULATIVE", "PROBABLE", "VERIFIED")
-METHODS = ("exact", "fuzzy", "inferred")
-
-
-def claimed_tier(score: int) -> str:
-    return TIERS[(score >= 50) + (score >= 80)]
-
 
 _CLAIM_TYPES = dict.fromkeys(CLAIM_FIELDS, "text") | {
     "evidence": "jsonb",
@@ -93,6 +86,7 @@ class ClaimFile(RowFile[Claim]):
         else:
             self._require(self.key)
 
+        self.id_columns += self._dialect.id_columns if self._dialect else []
         foreign = self._dialect or options.score_scale or "confidence_score" in columns.mapped
         self._derive_tier |= bool(foreign) and not self._has("confidence_tier")
         for field in filter(self._lacks, _REMEDIES):
@@ -129,7 +123,7 @@ class ClaimFile(RowFile[Claim]):
             raise BadRow(f"evidence {error}") from None
         fields = self._complete(fields)
         if self._derive_tier and "confidence_score" in fields:
-            fields.setdefault("confidence_tier", claimed_tier(fields["confidence_score"]))
+            fields.setdefault("confidence_tier", tier_of(fields["confidence_score"]))
         return Claim(line, cells, fields)
 
     def _with_dialect(self, implied: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from linkgate.files.rows import Cells
 class Dialect(Protocol):
     used: list[str | None]
     """The file's columns that it accounts for."""
+    id_columns: list[str]
     inherited: Cells
     """Cells that the file states once for all its rows."""
 

@@ -76,6 +76,7 @@ class RowFile(ABC, Generic[Row]):
         format: csv, tsv, json, jsonl, xlsx or parquet.
         total: How many rows iteration yields, of all kinds.
         columns: The file's columns, as it spells them.
+        id_columns: Those that hold the key's text.
         ignored_columns: Those that match nothing.
         notes: Sentences for the user on what was ignored or assumed.
     """
@@ -118,6 +119,7 @@ class RowFile(ABC, Generic[Row]):
         ]
         self._defaults = dict(self._default(*pair) for pair in self.options.defaults.items())
         self._matcher = self.options.matcher and self._default("matcher", self.options.matcher)[1]
+        self.id_columns = [column for _, column, read in self._plan if read is values.identifier]
         used = {column for _, column, _ in self._plan}
         if columns.names:
             for field, column in columns.mapped.items():

@@ -10,6 +10,7 @@ from linkgate.files.reader import RowFile
 from linkgate.files.rows import LINE_COLUMN, REASON_COLUMN, REJECT_COLUMNS, TEXT_COLUMN, Cells
 from linkgate.files.safe_csv import SafeCsvWriter
 from linkgate.files.text import KEEP_BAD
+from linkgate.files.values import marked_if_damaged
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
@@ -41,6 +42,7 @@ class RejectsWriter:
             raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
         self._header = [LINE_COLUMN, REASON_COLUMN, *file.columns, TEXT_COLUMN]
         self._csv = None if as_json else SafeCsvWriter(self._out, self._header)
+        self._id_columns = file.id_columns
         self.count = 0
 
     def write(self, line: int, raw: Cells | str, reason: str) -> None:
@@ -51,6 +53,7 @@ class RejectsWriter:
         else:
             row |= {name: value for name, value in raw.items() if name not in REJECT_COLUMNS}
         try:
+            row |= {name: marked_if_damaged(row[name]) for name in self._id_columns if name in row}
             self._write(row)
         except RecursionError:
             flat = {name: v for name, v in row.items() if not isinstance(v, dict | list)}

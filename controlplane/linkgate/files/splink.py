@@ -116,6 +116,7 @@ class Splink:
             if not (column := columns.find(role)):
                 raise columns.lacks(name, role, f"Name Splink's id with --map {role}=COLUMN.")
             self._ids.append((field, column, columns.find(f"source_dataset_{'lr'[side]}")))
+        self.id_columns = [column for _, column, _ in self._ids]
         self.inherited: Cells = {}
         self.used = [columns.find(role) for role in ROLES] + [
             column

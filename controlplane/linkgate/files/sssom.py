@@ -76,6 +76,7 @@ class Sssom:
             (field, self._column[_TRIPLE[side]])
             for field, side in unfilled_sides(key, columns, "SSSOM")
         ]
+        self.id_columns = [column for _, column in self._ids if column]
         self.used = list(self._column.values())
 
     def _text(self, cells: Cells, role: str) -> str:

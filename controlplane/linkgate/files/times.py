@@ -126,8 +126,9 @@ class TimeReader:
             moment = _from_text(text, self._order)
             if moment.tzinfo is None:
                 moment = moment.replace(tzinfo=self._zone)
-            elif abs(moment.utcoffset() or timedelta()) >= timedelta(hours=16):
-                raise ValueError  # PostgreSQL's limit
+            offset = moment.utcoffset() or timedelta()
+            if abs(offset) >= timedelta(hours=16) or offset.microseconds:
+                raise ValueError  # beyond what PostgreSQL reads
         except (ValueError, OverflowError):
             hint = f" (dates are being read as {self._order})" if self._order else ""
             raise BadValue(_NOT_A_TIME + hint) from None

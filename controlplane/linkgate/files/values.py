@@ -22,6 +22,7 @@ _TRUE = ("true", "t", "yes", "y", "on", "1", "1.0", "x", "wahr", "vrai", "verdad
 _FALSE = ("false", "f", "no", "n", "off", "0", "0.0", "falsch", "faux", "falso", "nein", "non")
 _BOOLEANS = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
 _DAMAGED_ID = re.compile(r"\d(?:[.,]\d+)?E\+\d\d|#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
+_DAMAGE_MARK = "#DAMAGED "
 _GROUPED = re.compile(r"[+-]?\d{1,3}(?:([., '\u00a0\u202f])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _ASCII_NUMBER = str.maketrans("\u2212\uff0d\uff0e\uff0c\uff05", "--.,%")
 _ACCOUNTING_NEGATIVE = re.compile(r"\(([\d.,]+)\)|([\d.,]+)-")
@@ -65,18 +66,28 @@ def text(value: Any) -> str:
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
+def _is_damaged_id(value: Any) -> bool:
+    if type(value) is str:
+        return value.startswith(_DAMAGE_MARK) or bool(_DAMAGED_ID.fullmatch(value.strip()))
+    return isinstance(value, date | dict | list) or (
+        isinstance(value, float) and not abs(value) < 1e15
+    )
+
+
 def identifier(value: Any) -> str:
     """An id that a spreadsheet has rounded or made into a date would link the wrong record."""
-    if type(value) is str:
-        value = value.strip()
-        damaged = bool(_DAMAGED_ID.fullmatch(value))
-    elif isinstance(value, dict | list):
+    if isinstance(value, dict | list):
         raise BadValue("is not a single value")
-    else:
-        damaged = isinstance(value, date) or (isinstance(value, float) and not abs(value) < 1e15)
-    if damaged:
+    if _is_damaged_id(value):
         raise BadValue("is what a spreadsheet made of an id; save the column as text")
     return text(value)
+
+
+def marked_if_damaged(value: Any) -> Any:
+    """Written out as plain text, a damaged id would pass for a sound one when read again."""
+    if not _is_damaged_id(value):
+        return value
+    return f"{_DAMAGE_MARK}{str(value).strip().removeprefix(_DAMAGE_MARK)}"
 
 
 def one_of(words: Iterable[str]) -> Convert:
