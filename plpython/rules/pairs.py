@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+from .names import normalise
 from .policy import Policy
 from .scopes import BandKey, band_of, scope_of
 
@@ -19,13 +20,15 @@ class Pair(NamedTuple):
     context: str | None
     claimed_score: int
     outcome: str  # what the word meant when it was recorded
-    word: str | None = None  # normalised
+    word: str = ""  # normalised
     supersedes: int | None = None
     corrects: int | None = None  # the first event of the pair that this one replaces
 
     @classmethod
     def of(cls, id: int, micros: int, hash: bytes, body: Mapping[str, Any]) -> "Pair":
-        return cls(id, micros, hash, *map(body.get, cls._fields[3:]))  # type: ignore[arg-type]
+        claim = (body.get("matcher"), body.get("context"), body["claimed_score"])
+        result = (body["outcome"], normalise(body.get("word", "")))
+        return cls(id, micros, hash, *claim, *result, body.get("supersedes"), body.get("corrects"))
 
     @property
     def place(self) -> int:
@@ -33,7 +36,7 @@ class Pair(NamedTuple):
 
     def meaning(self, policy: Policy) -> str:
         """A word that the policy has dropped keeps the meaning that it was recorded with."""
-        return policy.outcomes.get(self.word or "", self.outcome)
+        return policy.outcomes.get(self.word, self.outcome)
 
     def halves(self, policy: Policy) -> int | None:
         """Twice its value, or None where it is not counted."""
