@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from linkgate.lint.cursor import Cursor
 from linkgate.lint.findings import Fault, Rule, unjudged
-from linkgate.lint.guarded import GATE, Guarded, Relation
+from linkgate.lint.guarded import TRIGGER_PREFIX, Guarded, Relation
 
 _HARMLESS = (
     "add",
@@ -60,7 +60,7 @@ def _judge_action(action: Cursor, relation: Relation, guarded: Guarded) -> Itera
     if any(map(action.at, _HARMLESS)) or action.at("enable always trigger"):
         return
     if action.take("disable|enable trigger") or action.take("enable replica trigger"):
-        if action.at("all|user") or GATE in action.identifier():
+        if action.at("all|user") or action.identifier().startswith(TRIGGER_PREFIX):
             yield Fault(
                 Rule.TRIGGER,
                 f"This turns the gate on {relation.name} off, always or in replica mode. Name your "

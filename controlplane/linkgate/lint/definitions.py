@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from linkgate.lint.alter_table import drops_key, gate_object, judge_alter_table, judge_parent
 from linkgate.lint.cursor import NAME_KINDS, Cursor, Name
 from linkgate.lint.findings import Fault, Rule, unjudged
-from linkgate.lint.guarded import GATE, Guarded, Relation
+from linkgate.lint.guarded import GATE, TRIGGER_PREFIX, Guarded, Relation
 from linkgate.lint.tokens import Kind
 
 _IN_A_SCHEMA = "view|function|procedure|routine|aggregate|sequence|index|type|domain|statistics"
 _MODIFIERS = "global|local|temp|temporary|unlogged|unique|recursive|materialized|foreign|constraint"
 _NEEDED_EXTENSIONS = ("plpython3u", "dblink", "plpgsql")
+_INTERNAL_ROLES = ("linkgate_owner", "linkgate_proxy")
 
 
 def judge_unknown(cursor: Cursor, guarded: Guarded) -> Iterator[Fault]:
@@ -80,13 +81,13 @@ def _create_trigger(cursor: Cursor, guarded: Guarded) -> Iterator[Fault]:
     table = cursor.name()
     if guarded.is_gates(table):
         yield gate_object(table)
-    elif guarded.find(table) and GATE in trigger:
+    elif guarded.find(table) and trigger.startswith(TRIGGER_PREFIX):
         yield Fault(Rule.TRIGGER, f"This could replace the gate's trigger on {table}.")
-    elif guarded.find(table) and edits_rows and trigger > GATE:
+    elif guarded.find(table) and edits_rows and trigger > TRIGGER_PREFIX:
         yield Fault(
             Rule.TRIGGER,
             f"Triggers fire in order of name, so {trigger} could change a row after its verdict. "
-            f'Give it a name that sorts before "{GATE}".',
+            f'Give it a name that sorts before "{TRIGGER_PREFIX}".',
         )
     elif cursor.skip_past("execute function|procedure") and cursor.name().schema == GATE:
         yield Fault(Rule.TRIGGER, "Only a policy may attach the gate's functions to a table.")
@@ -105,11 +106,11 @@ def _trigger_on_table(cursor: Cursor, guarded: Guarded) -> Iterator[Fault]:
     table = cursor.name()
     if guarded.is_gates(table):
         yield gate_object(table)
-    elif GATE in trigger:  # on any table, which may be a partition that no policy file lists
+    elif trigger.startswith(TRIGGER_PREFIX):  # the table may be a partition that no policy lists
         yield Fault(
             Rule.TRIGGER, f"{trigger} is part of the gate on {table}. Deploy a policy instead."
         )
-    elif guarded.find(table) and cursor.take("rename to") and cursor.identifier() > GATE:
+    elif guarded.find(table) and cursor.take("rename to") and cursor.identifier() > TRIGGER_PREFIX:
         yield unjudged(f"under its new name, {trigger} may change a row after its verdict")
 
 
@@ -208,5 +209,7 @@ def judge_privileges(cursor: Cursor, guarded: Guarded) -> Iterator[Fault]:
             yield gate_object(f"Each privilege in schema {GATE}")
         elif cursor.at("parameter") and names & {"session_replication_role", "event_triggers"}:
             yield Fault(Rule.REPLICA_MODE, "This lets a role turn triggers off for its session.")
-    elif cursor.has(f"{GATE}_owner"):
-        yield gate_object(f"The role {GATE}_owner")
+    else:
+        for token in cursor.tokens:
+            if token.kind in NAME_KINDS and token.value in _INTERNAL_ROLES:
+                yield gate_object(f"The role {token.value}")

@@ -9,7 +9,8 @@ from linkgate.lint.cursor import NAME_KINDS, Name
 from linkgate.lint.tokens import Token
 from linkgate.plpython.rules.policy import CLAIM_FIELDS, GATE_FIELDS, Policy, Table, parse
 
-GATE = "linkgate"  # the gate's schema, and a part of the name of each of its triggers and roles
+GATE = "linkgate"  # the gate's schema, and a part of the name of its event triggers and roles
+TRIGGER_PREFIX = "~linkgate_"
 _OPTIONAL_FIELDS = ("matcher", "context")
 
 _FAMILY = """
