@@ -16,6 +16,15 @@ GRANT EXECUTE ON FUNCTION linkgate.deploy_policy TO linkgate_admin;
 GRANT SELECT ON linkgate.policies TO linkgate_reviewer;
 
 -- Calibration
+GRANT EXECUTE ON FUNCTION linkgate.record_outcome, linkgate.record_outcomes TO linkgate_reviewer;
+GRANT EXECUTE ON FUNCTION
+    linkgate.calibrate, linkgate.cut_bundle, linkgate.bundle_payload, linkgate.import_bundle
+TO linkgate_admin;
+GRANT EXECUTE ON FUNCTION linkgate._factor_report TO linkgate_reviewer, linkgate_auditor;
+GRANT SELECT ON
+    linkgate.factors, linkgate.factor_history, linkgate.factor_pairs, linkgate.outcomes,
+    linkgate.anomalies, linkgate.calibration_lag, linkgate.signal_reliability
+TO linkgate_reviewer;
 
 -- Seals and auditors' functions
 GRANT EXECUTE ON ROUTINE linkgate.seal, linkgate.tick TO linkgate_admin;

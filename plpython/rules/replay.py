@@ -196,7 +196,7 @@ class Replay:
             in_order = position.sequence == last.sequence + 1
             return [] if in_order else [f"bundle event {id} breaks the sequence of {quote(site)}"]
         try:
-            bundle = bundles.from_document({name: body[name] for name in bundles.Bundle._fields})
+            bundle = bundles.from_document({**body["signed"], "digest": position.digest})
             self._importing = self._imports(id, bundle)
             bundles.check(self._in_force(), bundle, last, ("export", site) in self._positions)
         except bundles.BundleError as error:

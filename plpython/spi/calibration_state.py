@@ -40,6 +40,7 @@ class StoredState(State):
         self._db = db
         self._loaded: dict[BandKey, str] = {}
         self._last_factor_event: int | None = None
+        self._last_moves: dict[BandKey, int] = {}
 
     def _load_band(self, key: BandKey) -> Band:
         rows = self._db.query(
@@ -73,6 +74,8 @@ class StoredState(State):
             appended.append((id, draft))
             if draft.kind == "factor":
                 self._last_factor_event = id
+                if draft.body.get("move") != "hold":
+                    self._last_moves[draft.body["scope"], draft.body["band"]] = id
         heads = {(d.body["scope"], d.body["band"]): id for id, d in appended if d.kind == "factor"}
         for key, id in heads.items():
             self._db.query(
@@ -109,6 +112,13 @@ class StoredState(State):
                 *([pair.id for pair in pairs] for pairs in both),
                 *(len(counted(policy, pairs)) for pairs in both),
                 types=_IDS,
+            )
+        for key, id in self._last_moves.items():
+            db.query(
+                "UPDATE linkgate.calibration_bands SET last_move = $3"
+                " WHERE scope = $1 AND band = $2",
+                *key,
+                id,
             )
         if self._last_factor_event is not None:
             policies.advance_epoch(db, self._last_factor_event)

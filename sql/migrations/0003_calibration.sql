@@ -11,6 +11,7 @@ CREATE TABLE linkgate.calibration_bands (
     fresh bigint[] NOT NULL DEFAULT '{}',
     seen_count integer NOT NULL DEFAULT 0,  -- these two leave out indeterminate outcomes
     fresh_count integer NOT NULL DEFAULT 0,
+    last_move bigint,  -- the latest factor event that was not a hold
     PRIMARY KEY (scope, band)
 );
 
