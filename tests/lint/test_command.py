@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 from linkgate.cli import main
 from linkgate.database import connect
+from linkgate.install import install
 
 SCRIPT = "-- é\nSELECT 1;\nTRUNCATE db2.links;\n"
 
@@ -82,3 +83,18 @@ def test_a_database_supplies_partitions_defaults_and_column_order(lint, empty_da
     result = lint(script, "--policy", "policy.toml", "--dsn", empty_database, "--json")
     found = [(finding["line"], finding["rule"]) for finding in json.loads(result.stdout)]
     assert found == [(1, "truncate"), (3, "missing-column"), (5, "table")]
+
+
+def test_the_deployed_policy_and_its_real_triggers(lint, empty_database):
+    with connect(empty_database) as connection:
+        install(connection, starter=True)
+        drops = connection.execute("""
+            SELECT format('DROP TRIGGER %I ON db2.entity_links;', tgname) FROM pg_trigger
+            WHERE tgrelid = 'db2.entity_links'::regclass AND NOT tgisinternal
+            UNION ALL SELECT format('DROP EVENT TRIGGER %I;', evtname) FROM pg_event_trigger
+            """).fetchall()
+    script = "\n".join(["TRUNCATE db2.identity_matches;", *(drop for (drop,) in drops)])
+    result = lint(script.encode(), "--dsn", empty_database, "--json")
+    assert drops
+    found = [finding["rule"] for finding in json.loads(result.stdout)]
+    assert found == ["truncate"] + ["trigger"] * len(drops)
