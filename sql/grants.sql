@@ -3,13 +3,28 @@
 -- Any client
 GRANT USAGE ON SCHEMA linkgate TO PUBLIC;
 GRANT EXECUTE ON FUNCTION
-    linkgate._load, linkgate._answer, linkgate._call_as_client, linkgate._as_owner
+    linkgate._load, linkgate._answer, linkgate._call_as_client, linkgate._as_owner,
+    linkgate._as_caller, linkgate._key_text, linkgate.submit, linkgate.submit_many,
+    linkgate.submit_staged, linkgate.check, linkgate.assess
 TO PUBLIC;
 
 -- The gate's own roles
 GRANT EXECUTE ON FUNCTION linkgate._as_proxy, linkgate._as_superuser TO linkgate_owner;
 GRANT SELECT ON linkgate.retractions TO linkgate_proxy;
 GRANT USAGE ON linkgate.event_ids TO linkgate_proxy;
+
+-- The role that `install --audit-role` chose for durable audit's connection
+DO $$
+DECLARE
+    recorder regrole := (SELECT quote_ident(audit_role)::regrole FROM linkgate.settings);
+BEGIN
+    IF recorder IS NOT NULL THEN
+        EXECUTE format(
+            'GRANT INSERT ON linkgate.lineage, linkgate.unsealed, linkgate.confidence_audit TO %1$s;'
+            'GRANT SELECT (id, link_key) ON linkgate.lineage TO %1$s', recorder);
+    END IF;
+END
+$$;
 
 -- Policy
 GRANT EXECUTE ON FUNCTION linkgate.deploy_policy TO linkgate_admin;
@@ -33,6 +48,11 @@ GRANT EXECUTE ON FUNCTION linkgate.seal_of TO linkgate_auditor, linkgate_admin;
 -- Adoption, status and the DDL guard
 
 -- Review
+GRANT EXECUTE ON FUNCTION
+    linkgate.approve, linkgate.reject, linkgate.retract, linkgate.reinstate, linkgate.promote
+TO linkgate_reviewer, linkgate_admin;
+GRANT SELECT ON linkgate.review_queue, linkgate.db1_links, linkgate.stored_claims
+TO linkgate_reviewer;
 
 -- Auditors and admins read everything.
 GRANT SELECT ON ALL TABLES IN SCHEMA linkgate TO linkgate_auditor, linkgate_admin;

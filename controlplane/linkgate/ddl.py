@@ -16,7 +16,9 @@ LOCK_TIMEOUT = "500ms"
 PATIENCE = 60.0
 
 
-def with_lock_retries(connection: Connection, work: Callable[[], T], patience: float = PATIENCE) -> T:
+def with_lock_retries(
+    connection: Connection, work: Callable[[], T], patience: float = PATIENCE
+) -> T:
     """Run `work` in one transaction, and again whenever a lock is not had quickly."""
     deadline = time.monotonic() + patience
     pause = 0.1

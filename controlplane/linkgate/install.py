@@ -34,7 +34,9 @@ def install(
     patience: float = PATIENCE,
 ) -> Installed:
     _check_server(connection)
-    return with_lock_retries(connection, lambda: _install(connection, starter, audit_role), patience)
+    return with_lock_retries(
+        connection, lambda: _install(connection, starter, audit_role), patience
+    )
 
 
 def _check_server(connection: Connection) -> None:

@@ -52,9 +52,7 @@ def _bundle() -> str:
 
 def script(name: str) -> Script:
     cached = f"GD['{code_hash()}']"
-    gate = (
-        f"(GD.get('{code_hash()}') or (plpy.execute('SELECT linkgate._load()'), {cached})[1])"
-    )
+    gate = f"(GD.get('{code_hash()}') or (plpy.execute('SELECT linkgate._load()'), {cached})[1])"
     text = (_SQL / name).read_text("utf-8").replace("@gate@.", f"{gate}.")
     return Script(name, text.replace("\n@bundle@\n", f"\n{_bundle()}\n"))
 

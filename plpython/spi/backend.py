@@ -17,10 +17,6 @@ _MAX_PLANS = 500
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 
 
-def quote(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 class RawJson(str):
     """An entry's result that is JSON text already."""
 
@@ -54,6 +50,11 @@ class Backend:
                 self._plans.clear()
             plan = self._plans[key] = self.plpy.prepare(sql, key[1:])
         rows: Sequence[Row] = plan.execute(values)
+        return rows
+
+    def query_once(self, sql: str, *values: Any) -> Sequence[Row]:
+        """Plan for these very rows, and keep nothing."""
+        rows: Sequence[Row] = self.plpy.prepare(sql, list(map(_type_of, values))).execute(values)
         return rows
 
     def scalar(self, sql: str, *values: Any, types: Sequence[str] | None = None) -> Any:

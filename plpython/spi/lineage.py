@@ -16,6 +16,11 @@ WHO_SQL = (
     " session_user::text AS login, left(current_setting('linkgate.run', true), 200) AS run"
 )
 
+# Evidence may hold a number with more digits than Python will read as an integer.
+_decode = json.JSONDecoder(
+    parse_int=lambda text: int(text) if len(text) < 99 else float(text)
+).decode
+
 
 class Event(NamedTuple):
     id: int
@@ -82,8 +87,13 @@ def append(
     micros: int | None = None,
 ) -> int:
     """Append one event that names who acted, and return its id. `key` is JSON text."""
-    text = to_json({**body, **who(db)})
-    return int(db.scalar(_APPEND_ONE, micros or now(), kind, table, key, text))
+    return append_text(db, kind, to_json({**body, **who(db)}), table, key, micros)
+
+
+def append_text(
+    db: Backend, kind: str, body: str, table: str | None, key: str | None, micros: int | None = None
+) -> int:
+    return int(db.scalar(_APPEND_ONE, micros or now(), kind, table, key, body))
 
 
 def read(db: Backend, ids: Sequence[int]) -> dict[int, Event]:
@@ -98,7 +108,7 @@ def read(db: Backend, ids: Sequence[int]) -> dict[int, Event]:
         id, micros, kind, table, key, body, stored_hash = row.values()
         if event_hash(id, micros, kind, table, key, body) != stored_hash:
             raise corrupt(f"lineage event {id} ({kind}) fails its hash")
-        events[id] = Event(id, micros, kind, table, key, json.loads(body), stored_hash)
+        events[id] = Event(id, micros, kind, table, key, _decode(body), stored_hash)
     for id in ids:
         if id not in events:
             raise corrupt(f"lineage event {id} is missing")

@@ -55,3 +55,8 @@ CREATE OR REPLACE FUNCTION linkgate._as_superuser() RETURNS void
 LANGUAGE plpython3u SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $python$
 @gate@.run_task()
 $python$;
+
+CREATE OR REPLACE FUNCTION linkgate._as_caller() RETURNS void
+LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $python$
+@gate@.run_task()
+$python$;

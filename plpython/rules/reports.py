@@ -1,0 +1,72 @@
+"""What a client is told about a decision."""
+
+from typing import Any
+
+from .claims import Claim, tier_of
+from .evidence import Weighing
+from .verdict import HOLD, PASS, Rules, Verdict
+
+_HELD = "The stored link is unchanged until a reviewer decides."
+_NEXT_STEPS = {
+    "invalid_fields": "Correct the fields listed in errors and send the link again.",
+    "empty_evidence": "Add at least one signal, with a signal_name and a weight, to evidence.",
+    "retracted": "A reviewer retracted this link. Ask one to reinstate it.",
+    "speculative": "The score is too low to store. The claim waits in DB1 for better evidence.",
+    "weak_evidence": "The evidence is too weak for the stakes. The claim waits in DB1 for better "
+    "evidence or a reviewer.",
+}
+_HELD_BECAUSE = {
+    "pending_review": "An earlier hold is still open; this claim is now its proposal.",
+    "score_drop": "The score fell too far below the stored one.",
+    "verified_downgrade": "A VERIFIED link would lose its tier.",
+    "speculative": "The score is too low to store.",
+    "weak_evidence": "The evidence is too weak for the stakes.",
+}
+
+
+def report(rules: Rules, claim: Claim, verdict: Verdict, weighing: Weighing) -> dict[str, Any]:
+    result: dict[str, Any] = {
+        "status": "PASSED" if verdict.action == PASS else "BLOCKED",
+        "reason": verdict.reason,
+        "held": verdict.action == HOLD,
+        "flags": list(verdict.flags),
+        "errors": list(verdict.errors),
+        "claimed_score": claim.score if type(claim.score) is int else None,
+        "score": verdict.score,
+        "tier": verdict.tier,
+        "factor": verdict.step and verdict.step.factor / 10_000,
+        "evidence_level": verdict.level,
+        "next_step": _next_step(claim, verdict),
+    }
+    if verdict.step and verdict.step.capped_by:
+        result["capped_by"] = verdict.step.capped_by
+        result["next_step"] += (
+            " The policy does not declare this matcher or context, so it gets the lowest factor,"
+            f" that of {verdict.step.capped_by}."
+        )
+    if explains_evidence(verdict):
+        result["evidence"] = weighing.assessment(rules.stakes(claim), claim.score)
+        if verdict.action == PASS and result["evidence"]["action"] == "caveat":
+            result["caveat"] = result["evidence"]["wording"]
+    return result
+
+
+def explains_evidence(verdict: Verdict) -> bool:
+    return (
+        verdict.action == PASS or verdict.reason == "weak_evidence" or "downgraded" in verdict.flags
+    )
+
+
+def _next_step(claim: Claim, verdict: Verdict) -> str:
+    if verdict.reason is None:
+        if "downgraded" in verdict.flags:
+            return "It passes as PROBABLE. VERIFIED needs more independent signals: see evidence."
+        return "Nothing more is needed."
+    if verdict.action == HOLD:
+        return f"{_HELD_BECAUSE[verdict.reason]} {_HELD}"
+    if verdict.reason == "tier_mismatch":
+        return (
+            f"A score of {claim.score} is {tier_of(claim.score)}, not {claim.tier}. "
+            "Correct the score or the tier."
+        )
+    return _NEXT_STEPS[verdict.reason]

@@ -1,0 +1,132 @@
+"""The rules, in order: claim, policy and factors in, verdict out."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .claims import PROBABLE, SPECULATIVE, VERIFIED, Claim, field_errors, tier_of
+from .evidence import Scales, Weighing
+from .factors import FactorTable, Step
+from .policy import Policy
+
+# What becomes of a write. Each is also the kind of its lineage event.
+PASS, BLOCK, STAGE, HOLD = "application", "block", "stage", "hold"
+
+_CACHED_VERDICTS = 20_000
+
+
+class Verdict(NamedTuple):
+    action: str
+    reason: str | None = None
+    flags: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()
+    # Set from rule 4 on.
+    score: int | None = None
+    tier: str | None = None
+    level: str | None = None
+    step: Step | None = None
+
+
+class Stored(NamedTuple):
+    """A link's history. A legacy or unadopted row has no verdict, so no score or tier."""
+
+    score: int | None
+    tier: str | None
+    held: bool
+
+
+class Rules:
+    def __init__(self, policy: Policy, factors: FactorTable) -> None:
+        self.policy = policy
+        self.factors = factors
+        self.scales = Scales(policy)
+        self._verdicts: dict[tuple[Any, ...], Verdict] = {}
+
+    def appraise(
+        self, claim: Claim, now: float, errors: Sequence[str] = ()
+    ) -> tuple[Verdict, Weighing]:
+        """The verdict on a new link. `errors` are those found in the rest of the row."""
+        score, tier, evidence, method, matcher, context = claim
+        weighing = self.scales.weigh(evidence, now)
+        if errors or weighing.errors:
+            errors = (
+                *field_errors(score, tier, method, matcher, context),
+                *weighing.errors,
+                *errors,
+            )
+            return Verdict(BLOCK, "invalid_fields", (), errors), weighing
+        # Weights vary without end, but what follows from them does not.
+        case = (
+            score, tier, method, matcher, context,
+            weighing.level, weighing.corroborated, weighing.empty,
+        )  # fmt: skip
+        verdict = self._verdicts.get(case)
+        if verdict is None:
+            verdict = self._appraise(claim, weighing)
+            if len(self._verdicts) >= _CACHED_VERDICTS:
+                self._verdicts.clear()
+            if not verdict.errors:
+                self._verdicts[case] = verdict
+        return verdict, weighing
+
+    def _appraise(self, claim: Claim, weighing: Weighing) -> Verdict:
+        errors = field_errors(claim.score, claim.tier, claim.method, claim.matcher, claim.context)
+        if errors:
+            return Verdict(BLOCK, "invalid_fields", (), tuple(errors))
+        if weighing.empty:
+            return Verdict(BLOCK, "empty_evidence")
+        due = tier_of(claim.score)
+        modest = due == VERIFIED and claim.tier == PROBABLE and not weighing.corroborated
+        if claim.tier != due and not modest:
+            return Verdict(BLOCK, "tier_mismatch", ("data_error",))
+
+        gate = self.policy.gate
+        step = self.factors.scale(claim.matcher, claim.context).steps[claim.score]
+        tier = tier_of(step.score, gate.probable_from, gate.verified_from)
+        flags: tuple[str, ...] = ()
+        if tier == VERIFIED and not weighing.corroborated:
+            tier, flags = PROBABLE, ("downgraded",)
+
+        reason = None
+        if tier == SPECULATIVE:
+            reason = "speculative"
+        elif weighing.action(self.stakes(claim)) in ("verify", "abstain"):
+            reason = "weak_evidence"
+        action = STAGE if reason else PASS
+        return Verdict(action, reason, flags, (), step.score, tier, weighing.level, step)
+
+    def against(self, verdict: Verdict, stored: Stored) -> Verdict:
+        """What `verdict` becomes for a link that exists."""
+        if verdict.score is None:
+            return verdict
+        reason = verdict.reason
+        if stored.held:
+            reason = "pending_review"
+        elif (
+            stored.score is not None and stored.score - verdict.score >= self.policy.gate.score_drop
+        ):
+            reason = "score_drop"
+        elif stored.tier == VERIFIED and verdict.tier != VERIFIED:
+            reason = "verified_downgrade"
+        if reason:
+            return verdict._replace(action=HOLD, reason=reason)
+        return with_improvement(verdict, stored)
+
+    def stakes(self, claim: Claim) -> str:
+        return self.policy.class_of(claim.matcher).stakes
+
+
+def with_improvement(verdict: Verdict, stored: Stored) -> Verdict:
+    if stored.score is not None and verdict.score is not None and verdict.score > stored.score:
+        return verdict._replace(flags=(*verdict.flags, "improved"))
+    return verdict
+
+
+def retracted(verdict: Verdict) -> Verdict:
+    return verdict._replace(action=BLOCK, reason="retracted")
+
+
+def vouched_for(verdict: Verdict) -> Verdict:
+    """A reviewer overrules weak evidence, but never an invalid claim or a speculative score."""
+    return (
+        verdict._replace(action=PASS, reason=None) if verdict.reason == "weak_evidence" else verdict
+    )

@@ -1,0 +1,64 @@
+"""What a backend remembers between a statement's triggers.
+
+No event is kept here: errors and nested writes would lose or invent some. The lineage comes from
+the transition tables, and these notes only save work that cannot be needed.
+"""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from ..rules.claims import Claim
+from ..rules.evidence import Weighing
+from ..rules.verdict import Verdict
+
+
+class Decision(NamedTuple):
+    row: dict[str, Any]
+    claim: Claim
+    verdict: Verdict
+    weighing: Weighing
+    item: int | None = None  # the review item of a hold
+
+
+class Ticket(NamedTuple):
+    """Lets linkgate's own write through. It lives in Python's memory, where SQL cannot forge one."""
+
+    # approved or promoted (store this claim and verdict), cleared (drop the flag and the hold),
+    # rescored or adopted (judge the row again), retract or db1 (delete it)
+    purpose: str
+    claim: Claim | None = None
+    verdict: Verdict | None = None
+
+
+class Frame:
+    """One statement on one table, at one trigger depth."""
+
+    def __init__(self) -> None:
+        # An upsert's BEFORE UPDATE directly follows its BEFORE INSERT, but sees calibrated values.
+        self.last_insert: Decision | None = None
+        self.refused: Counter[str] = Counter()
+
+
+class Activity:
+    """One table in the current transaction. A flag may be set needlessly, but is never missing."""
+
+    def __init__(self) -> None:
+        self.inserted = False
+        self.reclaimed = False  # an update stored a new claim
+        self.touched = False  # an update stored none
+        self.flagged = False
+        self.deferred = False  # a failing insert was passed on to its upsert's update
+        self.has_retractions = False
+        self.start_statement()
+
+    def start_statement(self) -> None:
+        """At each statement that the client sends, however many that runs in turn."""
+        self.frames: dict[int, Frame] = {}
+        self.rows = 0
+        self.allowed: dict[str, bool] = {}  # by matcher
+
+    def frame(self, depth: int) -> Frame:
+        frame = self.frames.get(depth)
+        if frame is None:
+            frame = self.frames[depth] = Frame()
+        return frame

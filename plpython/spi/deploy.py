@@ -1,0 +1,149 @@
+"""Puts a policy, or new gate code, in force."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from ..rules.policy import Policy, PolicyError, Table, parse
+from ..rules.policy_changes import changes
+from . import calibration, fences, guarding, lineage, policies
+from .audit_link import AuditLink, LinkDown
+from .backend import Backend
+from .errors import (
+    AUDIT_UNAVAILABLE,
+    BAD_POLICY,
+    CANNOT_GUARD,
+    NEEDS_AMENDMENT,
+    NOT_ALLOWED,
+    STALE_DEPLOY,
+    GateError,
+    required,
+)
+from .layout import Layout
+
+
+def deploy(
+    db: Backend,
+    document: str | None,
+    reason: str | None,
+    amend: str | None,
+    replaces: str | None,
+    source: str | None,
+) -> dict[str, Any]:
+    policy = _read(document)
+    reason = required(reason, "reason")
+    policies.lock(db)
+    before = policies.latest(db)
+    version = before.version if before else 0
+    differences = changes(before.policy if before else None, policy)
+    if not differences:
+        return {"version": version, "changed": False, "amendment": False, "changes": []}
+    if replaces is not None and int(replaces) != version:
+        raise GateError(
+            STALE_DEPLOY,
+            f"this deploy was planned against policy version {replaces}, but {version} is in force",
+            "See what changed with `linkgate policy log`, merge it into your file and deploy again.",
+        )
+    loosened = [f"{change.key}: {change.why}" for change in differences if change.amendment]
+    if loosened and amend != "true":
+        raise GateError(
+            NEEDS_AMENDMENT,
+            "this policy loosens the gate",
+            "If that is meant, deploy it with --amend (in SQL, amend => true).",
+            "\n".join(loosened),
+        )
+
+    _prove_audit(db, policy)
+    summary = {
+        "version": version + 1,
+        "amendment": bool(loosened),
+        "changes": [asdict(change) for change in differences],
+    }
+    event = lineage.append(
+        db, "policy", {**summary, "reason": reason, "document": policy.document, "source": source}
+    )
+    policies.advance_epoch(db, event)
+    calibration.on_deploy(db, before, policies.Deployed(event, version + 1, policy))
+    _change_tables(db, before.policy.tables if before else {}, policy.tables)
+    fences.put_up(db, fences.policy(version + 1))
+    return {**summary, "changed": True}
+
+
+def installed(db: Backend, package_version: str) -> bool:
+    """The end of an install: repairs the guarded tables, and says whether the code is new."""
+    policies.lock(db)
+    code = db.scalar(
+        "SELECT body ->> 'code' FROM linkgate.lineage WHERE kind = 'install' ORDER BY id DESC LIMIT 1"
+    )
+    if code != db.code_hash:
+        event = lineage.append(db, "install", {"code": db.code_hash, "package": package_version})
+        policies.advance_epoch(db, event)
+    deployed = policies.latest(db)
+    if deployed:
+        _prove_audit(db, deployed.policy)
+        for table in deployed.policy.tables.values():
+            guarding.equip(db, Layout(db, table))
+    return bool(code != db.code_hash)
+
+
+def _read(document: str | None) -> Policy:
+    hint = "`linkgate policy check` finds these with no database."
+    try:
+        return parse(json.loads(document or "null"))
+    except PolicyError as error:
+        raise GateError(BAD_POLICY, "the policy is not valid", hint, str(error)) from None
+    except (RecursionError, ValueError):
+        problem = "It holds a number too large, or nesting too deep, to read."
+        raise GateError(BAD_POLICY, "the policy is not valid", hint, problem) from None
+
+
+def _change_tables(db: Backend, before: dict[str, Table], after: dict[str, Table]) -> None:
+    for name in sorted(before.keys() | after.keys()):
+        old, new = before.get(name), after.get(name)
+        if old and new:
+            if (old.key, old.columns) != (new.key, new.columns):
+                raise GateError(
+                    CANNOT_GUARD,
+                    f"the key and columns of {name} cannot change while it is guarded",
+                    "Deploy a policy without the table, then one with it, and adopt its rows.",
+                )
+        elif new:
+            _require_ownership(db, new)
+            guarding.guard(db, new)
+        elif old:
+            _require_ownership(db, old)
+            guarding.unguard(db, old)
+
+
+def _require_ownership(db: Backend, table: Table) -> None:
+    """Guarding alters a table and publishes its keys, which linkgate_admin alone may not do."""
+    role = lineage.who(db)["role"]
+    owner = db.scalar(
+        "SELECT relowner::regrole FROM pg_class"
+        " WHERE oid = $1::oid AND NOT pg_has_role($2::name, relowner, 'USAGE')",
+        Layout(db, table).oid,
+        role,
+    )
+    if owner:
+        raise GateError(
+            NOT_ALLOWED,
+            f"role {role} does not own {table.name}",
+            f"To guard or unguard it, deploy as a member of {owner} or as a superuser.",
+        )
+
+
+def _prove_audit(db: Backend, policy: Policy) -> None:
+    problem = None
+    if policy.gate.audit != "transactional":
+        try:
+            AuditLink(db, db.scalar("SELECT audit_role FROM linkgate.settings")).close()
+        except LinkDown as down:
+            problem = str(down)
+    if problem and policy.gate.audit == "durable":
+        raise GateError(AUDIT_UNAVAILABLE, "durable audit does not work", LinkDown.HINT, problem)
+    db.query(
+        "UPDATE linkgate.settings SET audit_problem = $1, audit_proven_on ="
+        " (SELECT system_identifier FROM pg_control_system() WHERE $2)",
+        problem,
+        problem is None and policy.gate.audit != "transactional",
+    )

@@ -1,0 +1,137 @@
+"""The three triggers: begin finds the policy, judge decides each row, finish writes the lineage."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from . import fences, lineage
+from .activity import Activity, Decision, Ticket
+from .audit import Audit
+from .backend import Backend
+from .errors import RETRY, GateError
+from .state import State
+
+_BEGIN_SQL = f"""
+    SELECT epoch, pg_trigger_depth() AS depth, {lineage.WHO_SQL},
+           now()::text AS transaction, statement_timestamp()::text AS statement,
+           current_setting('transaction_isolation') NOT LIKE 'read%' AS old_snapshot,
+           EXISTS (SELECT FROM linkgate.retractions WHERE link_table = $1) AS has_retractions
+    FROM linkgate.settings
+"""
+
+
+class Gate:
+    def __init__(self, db: Backend) -> None:
+        self._db = db
+        self._state: State | None = None
+        self._transaction = self._statement = ""
+        self._nested = False
+        self.audit = Audit(db)
+        self.who: dict[str, str] = {}
+        self.old_snapshot = False
+        self.reloaded = False  # in this transaction
+        self.activity: defaultdict[str, Activity] = defaultdict(Activity)
+        self.tickets: dict[tuple[str, str | None], Ticket] = {}
+        self.collectors: dict[tuple[str, int], list[Decision]] = {}
+
+    def refresh(self, table: str = "") -> State:
+        """Catch up with the policy and factors. Needs the owner's rights."""
+        row = self._db.query(_BEGIN_SQL, table)[0]
+        if row["transaction"] != self._transaction:
+            self._transaction, self.reloaded = row["transaction"], False
+            self.activity.clear()
+        elif row["statement"] != self._statement:
+            for activity in self.activity.values():
+                activity.start_statement()
+        self._statement = row["statement"]
+        self.who = lineage.who_from(row)
+        self.old_snapshot = row["old_snapshot"]
+        if self._state is None or self._state.epoch != row["epoch"]:
+            self._state = State(self._db, self, self._state)
+            self.audit.durability = self._state.durability
+            self.reloaded = True
+        if table:
+            self._nested = row["depth"] > 1
+            activity = self.activity[table]
+            activity.has_retractions = row["has_retractions"]
+            activity.allowed.clear()
+            activity.frame(row["depth"]).last_insert = None
+        return self._state
+
+    def depth(self) -> int:
+        """Inside a trigger. Asks the server only where some trigger has written a guarded table."""
+        return int(self._db.scalar("SELECT pg_trigger_depth()")) if self._nested else 1
+
+    def begin(self, td: dict[str, Any]) -> None:
+        name = td["args"][0]
+        try:
+            state = self.refresh(name)
+            state.table(name).forget_retractions()
+            if self.old_snapshot:
+                fence = fences.policy(state.deployed.version + 1)
+                fences.probe(self._db, "a new policy was deployed", "VALUES ($1)", fence)
+        except GateError as error:
+            raise self._db.raised(error) from None
+
+    def judge(self, td: dict[str, Any]) -> str | None:
+        name = td["args"][0]
+        try:
+            judge = self._began().table(name)
+            activity = self.activity[name]
+            activity.rows += 1
+            if td["old"] is None:
+                changes = judge.insert(td["new"], activity)
+            else:
+                changes = judge.update(td["old"], td["new"], activity)
+        except GateError as error:
+            raise self._db.raised(error) from None
+        if changes is None:
+            return "SKIP"
+        # Only what changed: PostgreSQL parses every value given here again from text.
+        td["new"] = changes
+        return "MODIFY"
+
+    def finish(self, td: dict[str, Any]) -> None:
+        name = td["args"][0]
+        try:
+            judge, activity = self._began().table(name), self.activity[name]
+            self.audit.flush()
+            frame = activity.frame(self.depth())
+            frame.last_insert = None
+            judge.refusals.sum_up(frame)
+            judge.applications.record(td["event"], td["relid"], activity)
+        except GateError as error:
+            raise self._db.raised(error) from None
+
+    def _began(self) -> State:
+        if self._state is None:
+            raise GateError(
+                RETRY,
+                "the gate's statement trigger did not run",
+                "Retry. If it happens again, run `linkgate status`.",
+            )
+        return self._state
+
+    @contextmanager
+    def ticket(self, table: str, key: str | None, ticket: Ticket) -> Iterator[None]:
+        """Good once for the link with that key, or with None for every row whose claim is kept."""
+        self.tickets[table, key] = ticket
+        try:
+            yield
+        finally:
+            self.tickets.pop((table, key), None)
+
+    @contextmanager
+    def collecting(self, table: str) -> Iterator[list[Decision]]:
+        """Gathers the decisions of statements run inside, which then neither warn nor raise."""
+        place = (table, int(self._db.scalar("SELECT pg_trigger_depth()")) + 1)
+        outer = self.collectors.get(place)
+        decisions = self.collectors[place] = []
+        try:
+            yield decisions
+        finally:
+            if outer is None:
+                del self.collectors[place]
+            else:
+                self.collectors[place] = outer

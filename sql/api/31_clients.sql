@@ -1,0 +1,41 @@
+-- These run with the caller's rights. The submit functions pass the caller's search_path on to the
+-- table's own triggers, so they cannot pin it; their bodies are bound when they are created.
+
+CREATE OR REPLACE FUNCTION linkgate.submit("table" regclass, link jsonb) RETURNS jsonb LANGUAGE sql
+RETURN linkgate._answer(linkgate._call_as_client(
+    'submit', ARRAY[current_setting('search_path'), "table"::oid::text, link::text]));
+COMMENT ON FUNCTION linkgate.submit IS
+    'Upsert one link and return its report. A block never raises.';
+
+CREATE OR REPLACE FUNCTION linkgate.submit_many("table" regclass, links jsonb) RETURNS SETOF jsonb
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT jsonb_array_elements(linkgate._answer(linkgate._call_as_client(
+        'submit_many', ARRAY[current_setting('search_path'), "table"::oid::text, links::text])));
+END;
+COMMENT ON FUNCTION linkgate.submit_many IS
+    'Upsert a JSON array of links and return a report for each, in order.';
+
+CREATE OR REPLACE FUNCTION linkgate.submit_staged("table" regclass, staging regclass) RETURNS jsonb
+LANGUAGE sql
+RETURN linkgate._answer(linkgate._call_as_client(
+    'submit_staged',
+    ARRAY[current_setting('search_path'), "table"::oid::text, staging::oid::text]));
+COMMENT ON FUNCTION linkgate.submit_staged IS
+    'Upsert every row of a staging table, which has some of the table''s columns and a unique '
+    'bigint linkgate_line. Returns passed (a count), flags (counts) and refused (line and report). '
+    'It holds the batch in memory, so stage some thousands of rows at a time.';
+
+CREATE OR REPLACE FUNCTION linkgate.check("table" regclass, link jsonb) RETURNS jsonb
+LANGUAGE sql SET search_path = pg_catalog, pg_temp
+RETURN linkgate._answer(linkgate._call_as_client('check', ARRAY["table"::oid::text, link::text]));
+COMMENT ON FUNCTION linkgate.check IS 'The report that submit would give. Writes nothing.';
+
+CREATE OR REPLACE FUNCTION linkgate.assess(
+    evidence jsonb, stakes text DEFAULT 'moderate', claimed_score integer DEFAULT NULL
+) RETURNS jsonb LANGUAGE sql SET search_path = pg_catalog, pg_temp
+RETURN linkgate._answer(linkgate._call_as_client(
+    'assess', ARRAY[evidence::text, stakes, claimed_score::text]));
+COMMENT ON FUNCTION linkgate.assess IS
+    'How far the evidence can be trusted: its level, the action at these stakes, a wording fit to '
+    'show a person, and any traps.';
