@@ -6,6 +6,8 @@ from hashlib import sha256
 from .merkle import HASH_SIZE, Run, root_of, split
 
 NO_SEAL = bytes(HASH_SIZE)
+# A row of the queue holds at most this many ids too, so it never has to be split.
+MAX_SEAL_EVENTS = 4096
 # Lower nodes are recomputed from at most 256 leaves, which keeps the tree under a byte an event.
 LOWEST_STORED_LEVEL = 8
 _TILE = 1 << LOWEST_STORED_LEVEL

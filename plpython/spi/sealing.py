@@ -4,13 +4,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..rules.merkle import EMPTY_ROOT, HASH_SIZE, Frontier
-from ..rules.seals import NO_SEAL, DamagedTree, StoredTree, seal_hash, stored_nodes
+from ..rules.seals import MAX_SEAL_EVENTS, NO_SEAL, DamagedTree, StoredTree, seal_hash, stored_nodes
 from . import lineage
 from .backend import Backend
 from .errors import BAD_ARGUMENT, GateError
-
-# A row of the queue holds at most this many ids too, so it never has to be split.
-MAX_SEAL_EVENTS = 4096
 
 _TAKE_SQL = """
     WITH taken AS (

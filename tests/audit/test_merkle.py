@@ -85,7 +85,7 @@ def test_roots_and_paths_equal_those_of_an_independent_library():
             theirs.append_entry(entry)
         leaves += map(merkle.leaf_hash, entries)
         ours.extend(b"".join(leaves[ours.size :]))
-        assert ours.root() == theirs.get_state()
+        assert ours.root() == theirs.get_root()
         ours = merkle.Frontier.of(ours.size, subtrees_of(leaves))
 
         index = chance.randrange(ours.size)

@@ -1,0 +1,1 @@
+"""Seals, checkpoints, proofs, exports and verification."""

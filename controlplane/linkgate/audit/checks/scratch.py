@@ -1,0 +1,71 @@
+"""Tables on disk for what must be sorted or looked up later."""
+
+import sqlite3
+import tempfile
+from collections.abc import Iterator, MutableMapping
+from typing import Any
+
+_BATCH = 2000
+
+
+class Spool:
+    """One table. Rows are written in batches, and `query` sees them all."""
+
+    def __init__(self, scratch: "Scratch", name: str, columns: str) -> None:
+        self._database = database = scratch.database
+        database.execute(f"CREATE TABLE {name} ({columns})")
+        width = len(database.execute(f"SELECT * FROM {name}").description)
+        self._insert = f"INSERT OR IGNORE INTO {name} VALUES ({', '.join('?' * width)})"
+        self._waiting: list[tuple[Any, ...]] = []
+
+    def add(self, *row: Any) -> None:
+        self._waiting.append(row)
+        if len(self._waiting) >= _BATCH:
+            self._flush()
+
+    def query(self, sql: str, *values: Any) -> Iterator[Any]:
+        self._flush()
+        return self._database.execute(sql, values)
+
+    def _flush(self) -> None:
+        if self._waiting:
+            self._database.executemany(self._insert, self._waiting)
+            self._waiting.clear()
+
+
+class TextStore(MutableMapping[str, str]):
+    def __init__(self, scratch: "Scratch", name: str) -> None:
+        self._database, self._name = scratch.database, name
+        self._database.execute(f"CREATE TABLE {name} (key TEXT PRIMARY KEY, value TEXT)")
+
+    def __getitem__(self, key: str) -> str:
+        query = f"SELECT value FROM {self._name} WHERE key = ?"
+        for (value,) in self._database.execute(query, [key]):
+            return str(value)
+        raise KeyError(key)
+
+    def __setitem__(self, key: str, value: str) -> None:
+        self._database.execute(f"REPLACE INTO {self._name} VALUES (?, ?)", [key, value])
+
+    def __delitem__(self, key: str) -> None:
+        if not self._database.execute(f"DELETE FROM {self._name} WHERE key = ?", [key]).rowcount:
+            raise KeyError(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for (key,) in self._database.execute(f"SELECT key FROM {self._name}"))
+
+    def __len__(self) -> int:
+        return int(self._database.execute(f"SELECT count(*) FROM {self._name}").fetchone()[0])
+
+
+class Scratch:
+    """Files with no name, which go when they are closed or the process dies."""
+
+    def __init__(self) -> None:
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        self.database = sqlite3.connect("")
+        self.database.executescript("PRAGMA journal_mode = OFF; PRAGMA temp_store = FILE")
+
+    def close(self) -> None:
+        self.database.close()
+        self.file.close()

@@ -1,0 +1,125 @@
+"""Copies the guarded tables' claims, the review items and the retractions for comparison."""
+
+import json
+from collections.abc import Callable
+
+from psycopg import errors
+
+from linkgate.audit.checks.history import Row
+from linkgate.audit.checks.links import LinkCheck
+from linkgate.audit.checks.problems import Findings
+from linkgate.audit.checks.resume import Extent
+from linkgate.audit.snapshot import stream
+from linkgate.database import Connection, scalar
+from linkgate.plpython.rules.link_keys import KEY_COLUMNS_SQL, KeyColumn, key_sql, quote
+from linkgate.plpython.rules.policy import Table, parse
+
+_PROGRESS_STEP = 5000
+_NUMBERS = ("confidence_score", "claimed_score", "link_version", "link_hold")
+_FLAGS = ("requires_review", "link_legacy")
+
+_TABLE_SQL = """
+    SELECT oid::int8 FROM pg_class
+    WHERE relname = %s AND relkind IN ('r', 'p')
+      AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = %s)
+"""
+# A table rewritten after the snapshot was taken looks empty to it.
+_REWRITTEN_SQL = """
+    SELECT EXISTS (
+        SELECT FROM pg_class
+        WHERE oid IN (SELECT %(oid)s::oid UNION SELECT relid FROM pg_partition_tree(%(oid)s::oid))
+          AND relfilenode <> coalesce(pg_relation_filenode(oid), 0))
+"""
+_MAY_HIDE_SQL = """
+    SELECT row_security_active(%(oid)s::oid) AND NOT (
+        coalesce(bool_or(polpermissive AND shows_all), false)
+        AND coalesce(bool_and(polpermissive OR shows_all), true))
+    FROM (
+        SELECT polpermissive, pg_get_expr(polqual, polrelid) = 'true' AS shows_all FROM pg_policy
+        WHERE polrelid = %(oid)s::oid AND polcmd IN ('r', '*') AND polqual IS NOT NULL AND EXISTS (
+            SELECT FROM unnest(polroles) AS role
+            WHERE CASE role WHEN 0 THEN true ELSE pg_has_role(role, 'USAGE') END)
+    ) AS applying
+"""
+
+
+class TableChanged(Exception):
+    """A guarded table cannot be read in this snapshot. It may be, in a newer one."""
+
+
+def read_links(
+    connection: Connection,
+    links: LinkCheck,
+    extent: Extent,
+    findings: Findings,
+    advance: Callable[[int], None],
+    last_try: bool,
+) -> None:
+    for table in _tables_in_force(connection):
+        try:
+            # Rolling back lets go of the table's lock, so DDL need not wait for the whole run.
+            with connection.transaction(force_rollback=True):
+                _read_table(connection, table, links, extent, advance)
+        except (TableChanged, errors.ProgrammingError, errors.DataError) as error:
+            if not last_try:
+                raise TableChanged from error
+            links.unread.add(table.name)
+            cause = str(error).partition("\n")[0]
+            findings.add("link", f"{table.name} cannot be checked: {cause}", None, table.name)
+    touched = extent.links("link_key")
+    items = "SELECT link_table, link_key::text, id, latest_event FROM linkgate.review_items"
+    for item in stream(connection, f"{items} WHERE {touched}"):
+        links.add_item(*item)
+    retractions = "SELECT link_table, link_key::text, event_id FROM linkgate.retractions"
+    for retraction in stream(connection, f"{retractions} WHERE {touched}"):
+        links.add_retraction(*retraction)
+
+
+def _tables_in_force(connection: Connection) -> list[Table]:
+    """The pass over the log reports a policy that is forged or cannot be read."""
+    query = "SELECT body::text FROM linkgate.lineage WHERE kind = 'policy' ORDER BY id DESC LIMIT 1"
+    try:
+        return list(parse(json.loads(scalar(connection, query))["document"]).tables.values())
+    except (LookupError, RecursionError, TypeError, ValueError):
+        return []
+
+
+def _read_table(
+    connection: Connection,
+    table: Table,
+    links: LinkCheck,
+    extent: Extent,
+    advance: Callable[[int], None],
+) -> None:
+    oid = scalar(connection, _TABLE_SQL, [table.relation, table.schema])
+    if oid is None:
+        raise TableChanged("there is no such table")
+    name = f"{quote(table.schema)}.{quote(table.relation)}"
+    connection.execute(f"SELECT FROM {name} LIMIT 0".encode())
+    if scalar(connection, _REWRITTEN_SQL, {"oid": oid}):
+        raise TableChanged("it keeps being rewritten; verify again when that is done")
+    if scalar(connection, _MAY_HIDE_SQL, {"oid": oid}):
+        links.partly_hidden.add(table.name)
+
+    columns = connection.execute(KEY_COLUMNS_SQL.format(table=f"{oid}::oid").encode())
+    types = {column[0]: column[1] for column in columns}
+    key = key_sql((KeyColumn(each, types.get(each, "")) for each in table.key), "link", pinned=True)
+    values = {field: f"link.{quote(table.columns[field])}" for field in Row._fields}
+    fields = {field: _printed(field, value) for field, value in values.items()}
+    if types.get(table.columns["evidence"]) == "json":  # the gate logs it as jsonb would print it
+        fields["evidence"] = (
+            f"CASE WHEN {values['link_legacy']} IS FALSE THEN {values['evidence']}::jsonb::text"
+            f" ELSE {fields['evidence']} END"
+        )
+    query = f"SELECT {key}::text, {', '.join(fields.values())}"
+    query += f" FROM {name} AS link WHERE {extent.links(key)}"
+    for count, (link_key, *row) in enumerate(stream(connection, query), 1):
+        links.add_row(table.name, link_key, row)
+        if count % _PROGRESS_STEP == 0:
+            advance(_PROGRESS_STEP)
+
+
+def _printed(field: str, column: str) -> str:
+    """concat() prints through the type's output function, where a cast could be anyone's code."""
+    text = f"CASE WHEN num_nonnulls({column}) = 1 THEN concat({column}) END"
+    return f"{text}::int8" if field in _NUMBERS else f"{text}::bool" if field in _FLAGS else text

@@ -1,0 +1,135 @@
+"""Writes the lineage, the audit rows or the published links, each from one snapshot."""
+
+import gzip
+import io
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import IO, Any, cast
+
+from linkgate.audit import tables
+from linkgate.audit.export_file import write_records
+from linkgate.audit.records import Audit, Event, Record, Seal
+from linkgate.audit.snapshot import pin, snapshot, stream
+from linkgate.database import Connection, scalar
+from linkgate.errors import BadInput
+from linkgate.files.safe_csv import SafeCsvWriter
+from linkgate.files.sssom_export import PublishedLink, write_sssom
+from linkgate.plpython.rules.link_keys import PINNED_SETTINGS, literal, quote
+from linkgate.plpython.rules.names import split_table_name
+
+Advance = Callable[[int], None]
+
+_PROGRESS_STEP = 5000
+_COUNTED = {Event: "events", Audit: "audit_rows", Seal: "seals"}
+_AUDIT_COLUMNS = {
+    "id": "id",
+    "timestamp": """to_char("timestamp" AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')""",
+    "link_table": "link_table",
+    "record_id": "record_id::text",
+    "attempted_score": "attempted_score",
+    "block_reason": "block_reason",
+    "db_role": "db_role",
+    "policy_version": "policy_version",
+    "report": "report::text",
+    "attempted": "attempted::text",
+}
+
+
+def _quiet(done: int) -> None:
+    pass
+
+
+def _reporting(rows: Iterable[Any], advance: Advance) -> Iterator[Any]:
+    for count, row in enumerate(rows, 1):
+        yield row
+        if count % _PROGRESS_STEP == 0:
+            advance(_PROGRESS_STEP)
+
+
+@contextmanager
+def compressed(out: IO[bytes]) -> Iterator[IO[bytes]]:
+    with gzip.GzipFile("", "wb", 3, out) as packed, io.BufferedWriter(packed, 1 << 16) as buffered:
+        yield cast(IO[bytes], buffered)
+
+
+@contextmanager
+def _as_text(out: IO[bytes], encoding: str) -> Iterator[IO[str]]:
+    text = io.TextIOWrapper(out, encoding, newline="")
+    try:
+        yield text
+    finally:
+        text.detach()
+
+
+def export_lineage(
+    connection: Connection, out: IO[bytes], advance: Advance = _quiet
+) -> dict[str, int]:
+    """Write all that `verify_file` needs, and count the events, audit rows and seals."""
+    counts: Counter[type] = Counter()
+
+    def counting() -> Iterator[Record]:
+        for record in _reporting(tables.records(connection), advance):
+            counts[type(record)] += 1
+            yield record
+
+    with snapshot(connection):
+        about = {
+            "database": scalar(connection, "SELECT current_database()"),
+            "exported_at": datetime.now(UTC),
+            "linkgate": version("linkgate"),
+        }
+        write_records(out, counting(), about)
+    return {name: counts[kind] for kind, name in _COUNTED.items()}
+
+
+def export_audit_csv(
+    connection: Connection, out: IO[bytes], table: str | None = None, advance: Advance = _quiet
+) -> int:
+    """Write the audit rows for a spreadsheet, and count them. `table` is the policy's name."""
+    where = f"link_table = {literal(table)}" if table else "true"
+    query = (
+        f"SELECT {', '.join(_AUDIT_COLUMNS.values())} FROM linkgate.confidence_audit"
+        f" WHERE {where} ORDER BY id"
+    )
+    count = 0
+    with snapshot(connection), _as_text(out, "utf-8-sig") as text:
+        writer = SafeCsvWriter(text, list(_AUDIT_COLUMNS))
+        for row in _reporting(stream(connection, query), advance):
+            writer.write(row)
+            count += 1
+    return count
+
+
+def export_sssom(
+    connection: Connection,
+    out: IO[bytes],
+    table: str,
+    curie_map: Mapping[str, str],
+    advance: Advance = _quiet,
+    **options: Any,
+) -> int:
+    """Write a table's published links, and count them. `options` are those of `write_sssom`.
+
+    `table` is the policy's name. linkgate_reader's rights are enough.
+    """
+    schema, relation = split_table_name(table)
+    view = f"{quote(schema)}.{quote(relation + '_published')}"
+    with snapshot(connection), _as_text(out, "utf-8") as text:
+        pin(connection, PINNED_SETTINGS)
+        if scalar(connection, "SELECT to_regclass(%s)", [view]) is None:
+            raise BadInput(f"{table} has no published view. Name a guarded table.")
+        width = len(connection.execute(f"SELECT * FROM {view} LIMIT 0".encode()).description or ())
+        if width != len(PublishedLink._fields):
+            raise BadInput(
+                f"SSSOM needs a subject and an object, but the key of {table} is not two columns."
+            )
+        query = (
+            "SELECT concat(subject), concat(object), score, concat(tier), flagged"
+            f" FROM {view} AS link (subject, object, score, tier, flagged) ORDER BY subject, object"
+        )
+        return write_sssom(
+            _reporting(stream(connection, query), advance), text, curie_map, **options
+        )

@@ -1,0 +1,103 @@
+"""Builds proofs from a database. Each is checked before it is handed out."""
+
+import json
+
+from linkgate.audit import tables
+from linkgate.audit.checkpoints import Checkpoint
+from linkgate.audit.checks.bodies import DECISION_KINDS
+from linkgate.audit.proofs import ConsistencyProof, InclusionProof
+from linkgate.audit.snapshot import pin, sealed_tree, snapshot, stored_tree
+from linkgate.database import Connection, records, scalar
+from linkgate.errors import BadInput, Refused
+from linkgate.plpython.rules import merkle
+from linkgate.plpython.rules.events import entry
+from linkgate.plpython.rules.link_keys import (
+    KEY_COLUMNS_SQL,
+    PINNED_SETTINGS,
+    KeyColumn,
+    key_sql,
+    literal,
+    quote,
+)
+
+_MISMATCH = "The log was altered, or this is another database. Run `linkgate verify --checkpoint`."
+
+
+def prove_inclusion(
+    connection: Connection, event_id: int, checkpoint: Checkpoint
+) -> InclusionProof:
+    with snapshot(connection):
+        event = next(iter(list(tables.events(connection, f"id = {int(event_id)}"))), None)
+        if event is None:
+            raise BadInput(
+                f"There is no event {event_id}. `linkgate explain` shows a link's events."
+            )
+        index = scalar(connection, "SELECT leaf_index FROM linkgate.seal_of(%s)", [event_id])
+        if index is None or index >= checkpoint.size:
+            raise Refused(
+                f"Event {event_id} is newer than this checkpoint. Run `linkgate seal` and "
+                "`linkgate checkpoint`, and prove it against the new one."
+            )
+        _require_size(connection, checkpoint)
+        with stored_tree(connection, checkpoint.size) as subtrees:
+            hashes = merkle.inclusion_proof(index, checkpoint.size, subtrees)
+    fields = (event.id, event.micros, event.kind, event.link_table, event.link_key, event.body)
+    proof = InclusionProof(entry(*fields), index, hashes, checkpoint)
+    if not proof.holds():
+        raise Refused(f"Event {event_id} does not lead to the signed root. {_MISMATCH}")
+    return proof
+
+
+def prove_consistency(connection: Connection, old: Checkpoint, new: Checkpoint) -> ConsistencyProof:
+    if old.origin != new.origin:
+        raise BadInput("These checkpoints are of two different logs. Give two of the same.")
+    if old.size > new.size:
+        raise BadInput("The first checkpoint is the larger. Give the older one first.")
+    with snapshot(connection), stored_tree(connection, new.size) as subtrees:
+        _require_size(connection, new)
+        proof = ConsistencyProof(old, merkle.consistency_proof(old.size, new.size, subtrees), new)
+    if not proof.holds():
+        raise Refused(f"The tree does not lead from one checkpoint to the other. {_MISMATCH}")
+    return proof
+
+
+def _require_size(connection: Connection, checkpoint: Checkpoint) -> None:
+    size = sealed_tree(connection)[0]
+    if size < checkpoint.size:
+        raise Refused(
+            f"The tree has {size:,} events, and the checkpoint {checkpoint.size:,}. {_MISMATCH}"
+        )
+
+
+def latest_decision(connection: Connection, table: str, key: str) -> int:
+    """The id of the last write judged for a link. `table` is the policy's name, `key` JSON text."""
+    try:
+        members = json.loads(key, parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        members = None
+    if not isinstance(members, dict) or not members:
+        raise BadInput('A key is a JSON object, like \'{"source_id": "a", "target_id": "b"}\'.')
+    query = (
+        "SELECT max(id) FROM (SELECT * FROM linkgate.lineage WHERE link_key = %s::jsonb OFFSET 0)"
+        " AS event WHERE link_table = %s AND kind = ANY (%s)"
+    )
+    with snapshot(connection):
+        spelled = _spelled(connection, table, key, list(members))
+        id: int | None = scalar(connection, query, [spelled, table, list(DECISION_KINDS)])
+    if id is None:
+        raise BadInput(f"The lineage has no decision on that key in {table}. Check both.")
+    return id
+
+
+def _spelled(connection: Connection, table: str, key: str, names: list[str]) -> str:
+    """The key as the lineage has it, or as given where the table is gone."""
+    query = KEY_COLUMNS_SQL.format(table="to_regclass(%s)")
+    query = f"SELECT *, format_type(type_oid, -1) AS sql FROM ({query}) AS c WHERE name = ANY (%s)"
+    columns = records(connection, query, [table, names])
+    if len(columns) < len(names):
+        return key
+    pin(connection, PINNED_SETTINGS)
+    spelling = key_sql((KeyColumn(c["name"], c["type"]) for c in columns), "link", pinned=True)
+    record = ", ".join(f"{quote(c['name'])} {c['sql']}" for c in columns)
+    query = f"SELECT {spelling}::text FROM jsonb_to_record({literal(key)}) AS link ({record})"
+    return str(scalar(connection, query))

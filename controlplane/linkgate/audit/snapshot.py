@@ -1,0 +1,74 @@
+"""One read-only view of a database, in which no setting changes what is read."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+from psycopg import RawCursor
+from psycopg.pq import TransactionStatus
+
+from linkgate.database import Connection, scalar
+from linkgate.errors import BadInput, Refused
+from linkgate.plpython.rules.merkle import EMPTY_ROOT, Subtrees
+from linkgate.plpython.rules.seals import DamagedTree, StoredTree
+
+_SETTINGS = {
+    "search_path": "pg_catalog, pg_temp",
+    "client_encoding": "UTF8",
+    "standard_conforming_strings": "on",
+    "jit": "off",
+    "statement_timeout": "0",
+    "idle_in_transaction_session_timeout": "0",
+}
+_ROWS_AT_ONCE = 1000
+_cursor_numbers = count()
+
+
+@contextmanager
+def snapshot(connection: Connection) -> Iterator[None]:
+    """A caller that is in a transaction already shares that transaction's snapshot."""
+    nested = connection.info.transaction_status != TransactionStatus.IDLE
+    with connection.transaction(force_rollback=True):
+        if not nested:
+            connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        elif scalar(connection, "SHOW transaction_isolation").startswith("read "):
+            raise BadInput("This needs one snapshot. End the transaction, or use REPEATABLE READ.")
+        pin(connection, _SETTINGS)
+        yield
+
+
+def pin(connection: Connection, settings: Mapping[str, str]) -> None:
+    for name, value in settings.items():
+        connection.execute("SELECT pg_catalog.set_config(%s, %s, true)", [name, value])
+
+
+def stream(connection: Connection, query: str) -> Iterator[Any]:
+    """The rows of a query, a few in memory at a time."""
+    with connection.cursor(f"linkgate_{next(_cursor_numbers)}") as cursor:
+        cursor.execute(query.encode())
+        while rows := cursor.fetchmany(_ROWS_AT_ONCE):
+            yield from rows
+
+
+def sealed_tree(connection: Connection) -> tuple[int, bytes]:
+    """The size and root that the last seal states."""
+    last = connection.execute(
+        "SELECT tree_size, root FROM linkgate.seals ORDER BY number DESC LIMIT 1"
+    ).fetchone()
+    return (0, EMPTY_ROOT) if last is None else (last[0], last[1])
+
+
+@contextmanager
+def stored_tree(connection: Connection, size: int) -> Iterator[Subtrees]:
+    """What the server says of its tree. Check whatever is built from it against a signed root."""
+    with RawCursor(connection) as cursor:
+
+        def ask(query: str, *values: int) -> bytes | None:
+            row = cursor.execute(query.encode(), values).fetchone()
+            return None if row is None else row[0]
+
+        try:
+            yield StoredTree(size, ask)
+        except DamagedTree as damage:
+            raise Refused(f"The tree is damaged: {damage}. Run `linkgate verify`.") from None

@@ -1,0 +1,41 @@
+"""Options that the commands for auditors share."""
+
+from pathlib import Path
+
+import click
+
+from linkgate.audit.notes import PublicKey, read_public_key
+from linkgate.plpython.rules.names import split_table_name, table_name
+
+PATH = click.Path(path_type=Path)
+
+
+def _public_key(
+    _context: click.Context, _parameter: click.Parameter, given: str | None
+) -> PublicKey | None:
+    return None if given is None else read_public_key(given)
+
+
+public_key_option = click.option(
+    "--public-key",
+    metavar="KEY",
+    envvar="LINKGATE_PUBLIC_KEY",
+    callback=_public_key,
+    help="The checkpoints' public key, or its file. Default: LINKGATE_PUBLIC_KEY.",
+)
+
+
+def required_key(key: PublicKey | None) -> PublicKey:
+    if key is None:
+        raise click.UsageError("A checkpoint means nothing without its key. Give --public-key.")
+    return key
+
+
+def policy_table(
+    _context: click.Context, _parameter: click.Parameter, given: str | None
+) -> str | None:
+    """A callback that spells schema.table as the policy and the lineage do."""
+    try:
+        return None if given is None else table_name(*split_table_name(given))
+    except ValueError as error:
+        raise click.BadParameter(f"{error}.") from None
