@@ -48,23 +48,14 @@ class Attempt(NamedTuple):
     attempted: str
 
 
-class Durability(NamedTuple):
-    durable: bool
-    # Under "auto", a database restored where the second connection fails goes on gating.
-    may_fall_back: bool
-    role: str | None
-
-
-TRANSACTIONAL = Durability(False, False, None)
-
-
 class Audit:
     """Durable attempts go in batches. An attempt happened even if its statement then fails, so
     what a failed statement leaves here is sent with this backend's next one."""
 
     def __init__(self, db: Backend) -> None:
         self._db = db
-        self.durability = TRANSACTIONAL
+        # The policy's mode, the cluster where the second connection was proven, and its role.
+        self.settings: tuple[str, int | None, str | None] = ("transactional", None, None)
         self._link: AuditLink | None = None
         self._waiting: list[str] = []
         self._size = 0
@@ -72,7 +63,8 @@ class Audit:
         self._in_flight = False
 
     def add(self, attempt: Attempt) -> None:
-        if not self.durability.durable:
+        mode, proven_on, _ = self.settings
+        if mode == "transactional" or (mode == "auto" and proven_on is None):
             self.add_transactional(attempt)
             return
         record = "\x1f".join(attempt)
@@ -116,7 +108,7 @@ class Audit:
     def _start(self, batch: str) -> "AuditLink":
         from .audit_link import AuditLink
 
-        self._link = self._link or AuditLink(self._db, self.durability.role)
+        self._link = self._link or AuditLink(self._db, self.settings[2])
         if not self._in_flight:
             self._link.send(_RECORD_SQL, batch)
             self._in_flight = True
@@ -134,7 +126,10 @@ class Audit:
             else:
                 self._unconfirmed, self._in_flight = None, False
                 return
-        if self.durability.durable and not self.durability.may_fall_back:
+        # Under "auto", a database restored where the connection fails goes on gating.
+        mode, proven_on, _ = self.settings
+        here = self._db.scalar("SELECT system_identifier FROM pg_control_system()")
+        if mode == "durable" or (mode == "auto" and proven_on == here):
             raise GateError(
                 AUDIT_UNAVAILABLE, "a blocked write could not be audited", LinkDown.HINT, problem
             )

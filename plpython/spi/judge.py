@@ -103,7 +103,7 @@ class Judge:
         frame = activity.frame(self._gate.depth())
         insert, frame.last_insert = frame.last_insert, None
         if not self._same_key(old, row):
-            return self._raising(
+            return self.raising(
                 GateError(
                     SHEDS_HISTORY,
                     f"the key of a link in {self.name} cannot change",
@@ -283,9 +283,9 @@ class Judge:
 
     def _blocked(self, decision: Decision, activity: Activity) -> Row | None:
         error = self.refusals.refuse(decision, activity)
-        return error and self._raising(error)
+        return self.raising(error) if error else None
 
-    def _raising(self, error: GateError) -> Row:
+    def raising(self, error: GateError) -> Row:
         return self._settled({"error": error.fields()})
 
     def _settled(self, reply: Row) -> Row:

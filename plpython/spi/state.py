@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from ..rules.factors import FactorTable
 from ..rules.verdict import Rules
 from . import lineage, policies
-from .audit import Durability
 from .backend import Backend
 from .errors import BAD_ARGUMENT, GateError
 from .judge import Judge
@@ -15,9 +14,8 @@ if TYPE_CHECKING:
 
 # One statement, so one snapshot.
 _STATE_SQL = f"""
-    SELECT epoch, audit_role, audit_proven_on, {policies.CURRENT_ID_SQL} AS policy,
-           ARRAY(SELECT event_id FROM linkgate.factor_heads) AS factors,
-           (SELECT system_identifier FROM pg_control_system()) AS cluster
+    SELECT epoch, {policies.CURRENT_ID_SQL} AS policy,
+           ARRAY(SELECT event_id FROM linkgate.factor_heads) AS factors
     FROM linkgate.settings
 """
 
@@ -48,12 +46,6 @@ class State:
         except (KeyError, ValueError):
             raise lineage.corrupt("the factors in force do not fit the policy") from None
 
-        proven_on, automatic = row["audit_proven_on"], policy.gate.audit == "auto"
-        self.durability = Durability(
-            durable=policy.gate.audit == "durable" or (automatic and proven_on is not None),
-            may_fall_back=automatic and proven_on != row["cluster"],
-            role=row["audit_role"],
-        )
         self.judges: dict[str, Judge] = {}
 
     def table(self, name: str) -> Judge:

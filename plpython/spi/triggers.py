@@ -10,10 +10,11 @@ from .activity import Activity, Decision, Ticket
 from .audit import Audit
 from .backend import Backend
 from .errors import RETRY, GateError
+from .judge import Judge
 from .state import State
 
 _BEGIN_SQL = f"""
-    SELECT epoch, pg_trigger_depth() AS depth, {lineage.WHO_SQL},
+    SELECT epoch, audit_role, audit_proven_on, pg_trigger_depth() AS depth, {lineage.WHO_SQL},
            now()::text AS transaction, statement_timestamp()::text AS statement,
            current_setting('transaction_isolation') NOT LIKE 'read%' AS old_snapshot,
            EXISTS (SELECT FROM linkgate.retractions WHERE link_table = $1) AS has_retractions
@@ -49,8 +50,9 @@ class Gate:
         self.old_snapshot = row["old_snapshot"]
         if self._state is None or self._state.epoch != row["epoch"]:
             self._state = State(self._db, self, self._state)
-            self.audit.durability = self._state.durability
             self.reloaded = True
+        mode = self._state.deployed.policy.gate.audit
+        self.audit.settings = (mode, row["audit_proven_on"], row["audit_role"])
         if table:
             self._nested = row["depth"] > 1
             activity = self.activity[table]
@@ -76,16 +78,15 @@ class Gate:
 
     def judge(self, td: dict[str, Any]) -> str | None:
         name = td["args"][0]
+        judge, activity = self._began(name), self.activity[name]
+        activity.rows += 1
         try:
-            judge = self._began().table(name)
-            activity = self.activity[name]
-            activity.rows += 1
             if td["old"] is None:
                 changes = judge.insert(td["new"], activity)
             else:
                 changes = judge.update(td["old"], td["new"], activity)
         except GateError as error:
-            raise self._db.raised(error) from None
+            changes = judge.raising(error)
         if changes is None:
             return "SKIP"
         # Only what changed: PostgreSQL parses every value given here again from text.
@@ -94,8 +95,8 @@ class Gate:
 
     def finish(self, td: dict[str, Any]) -> None:
         name = td["args"][0]
+        judge, activity = self._began(name), self.activity[name]
         try:
-            judge, activity = self._began().table(name), self.activity[name]
             self.audit.flush()
             frame = activity.frame(self.depth())
             frame.last_insert = None
@@ -104,14 +105,11 @@ class Gate:
         except GateError as error:
             raise self._db.raised(error) from None
 
-    def _began(self) -> State:
+    def _began(self, table: str) -> Judge:
         if self._state is None:
-            raise GateError(
-                RETRY,
-                "the gate's statement trigger did not run",
-                "Retry. If it happens again, run `linkgate status`.",
-            )
-        return self._state
+            hint = "Retry. If it happens again, run `linkgate status`."
+            raise self._db.raised(GateError(RETRY, "the statement trigger did not run", hint))
+        return self._state.table(table)
 
     @contextmanager
     def ticket(self, table: str, key: str | None, ticket: Ticket) -> Iterator[None]:
