@@ -45,6 +45,8 @@ TO linkgate_reviewer;
 GRANT EXECUTE ON ROUTINE linkgate.seal, linkgate.tick TO linkgate_admin;
 GRANT EXECUTE ON FUNCTION linkgate.seal_of TO linkgate_auditor, linkgate_admin;
 
+GRANT SELECT ON linkgate.decisions, linkgate.link_history, linkgate.reviews TO linkgate_reviewer;
+
 -- Adoption, status and the DDL guard
 
 -- Review
