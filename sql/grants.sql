@@ -44,8 +44,10 @@ TO linkgate_reviewer;
 -- Seals and auditors' functions
 GRANT EXECUTE ON ROUTINE linkgate.seal, linkgate.tick TO linkgate_admin;
 GRANT EXECUTE ON FUNCTION linkgate.seal_of TO linkgate_auditor, linkgate_admin;
-
-GRANT SELECT ON linkgate.decisions, linkgate.link_history, linkgate.reviews TO linkgate_reviewer;
+GRANT EXECUTE ON FUNCTION linkgate.explain, linkgate.explain_by_name, linkgate._aged
+TO linkgate_reviewer, linkgate_auditor, linkgate_admin;
+GRANT SELECT ON linkgate.decisions, linkgate.link_history, linkgate.reviews, linkgate.stale_links
+TO linkgate_reviewer;
 
 -- Adoption, status and the DDL guard
 

@@ -64,6 +64,9 @@ class Weighing:
             known = ", ".join(ACTIONS)
             raise ValueError(f"stakes must be one of {known}, not {describe(stakes)}") from None
 
+    def refused(self, stakes: str) -> bool:
+        return self.action(stakes) in ("verify", "abstain")
+
     def assessment(self, stakes: str, claimed_score: int | None = None) -> dict[str, Any]:
         """The reasoning, ready for JSON. It costs many times what a weighing does."""
         verdict = {"level": self.level, "action": self.action(stakes)}

@@ -89,7 +89,7 @@ class Rules:
         reason = None
         if tier == SPECULATIVE:
             reason = "speculative"
-        elif weighing.action(self.stakes(claim)) in ("verify", "abstain"):
+        elif weighing.refused(self.stakes(claim)):
             reason = "weak_evidence"
         action = STAGE if reason else PASS
         return Verdict(action, reason, flags, (), step.score, tier, weighing.level, step)
