@@ -5,7 +5,9 @@ from datetime import datetime
 from math import sqrt
 from typing import Any
 
-from linkgate.database import Connection, scalar
+from psycopg.pq import TransactionStatus
+
+from linkgate.database import Connection, records, scalar
 
 _Z = 1.96  # for 95%
 
@@ -45,13 +47,17 @@ def calibrate(connection: Connection) -> Calibrated:
 
 def factors(connection: Connection, matcher: str | None = None) -> list[BandReport]:
     """Every scope and band, or those that govern one matcher."""
-    bands = scalar(connection, "SELECT linkgate._factor_report(%s)", [matcher])
-    rows = connection.execute(
-        "SELECT scope, band, waiting, moved_at, moved_by, moved_from::float8,"
-        " CASE WHEN frozen_until > now() THEN frozen_until END FROM linkgate.factors"
-    )
-    names = ("waiting", "moved_at", "moved_by", "moved_from", "frozen_until")
-    moves = {(scope, band): dict(zip(names, rest, strict=True)) for scope, band, *rest in rows}
+    is_idle = connection.info.transaction_status == TransactionStatus.IDLE
+    with connection.transaction():
+        if is_idle:  # one snapshot, so that a deploy cannot come between the reads
+            connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        bands = scalar(connection, "SELECT linkgate._factor_report(%s)", [matcher])
+        rows = records(
+            connection,
+            "SELECT scope, band, waiting, moved_at, moved_by, moved_from::float8, frozen_until"
+            " FROM linkgate.factors",
+        )
+    moves = {(row.pop("scope"), row.pop("band")): row for row in rows}
     return [
         BandReport(
             interval=wilson_interval(band.pop("successes"), band["outcomes"]), **band, **move

@@ -11,6 +11,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from linkgate.audit.disk import atomic_file
 from linkgate.database import Connection, scalar
 from linkgate.errors import BadInput, Refused
 from linkgate.plpython.rules import bundles
@@ -78,6 +79,11 @@ def export_bundle(
     return Bundle(payload, bundles.digest_of(payload), signature)
 
 
+def has_more_to_export(connection: Connection, site: str) -> bool:
+    with connection.transaction(force_rollback=True):
+        return scalar(connection, "SELECT linkgate.cut_bundle(%s)", [site]) is not None
+
+
 def import_bundle(connection: Connection, bundle: Bundle) -> Imported:
     """The server checks the bundle. Its pairs move factors at the next calibration."""
     try:
@@ -133,8 +139,7 @@ def _head(path: Path, size: int) -> bytes:
 
 
 def _create(path: Path, data: bytes, mode: int) -> None:
-    try:
-        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(data)
-    except OSError as error:
-        raise BadInput(f"Cannot create {path}: {error.strerror}. Give another path.") from error
+    if os.path.lexists(path):
+        raise BadInput(f"{path} exists, and is never overwritten. Give another name.")
+    with atomic_file(path, mode, replace=False) as file:
+        file.write(data)

@@ -51,12 +51,12 @@ class Calibrator:
         corrections = [pair for pair in pairs if pair.corrects is not None]
         if corrections:
             before = self.window()
-            waiting = {pair.place for pair in history.fresh}
             latest = {pair.place: pair for pair in corrections}
             history.seen = [latest.get(pair.place, pair) for pair in history.seen]
             history.fresh = [latest.get(pair.place, pair) for pair in history.fresh]
-            # No cycle has read a waiting pair, so its correction has nothing to put right.
-            superseded = [p.supersedes for p in corrections if p.place not in waiting]
+            # A pair that arrives with its correction has left nothing to put right.
+            arriving = {pair.id for pair in pairs}
+            superseded = [pair.supersedes for pair in corrections if pair.place not in arriving]
             if superseded:
                 yield self.correct(sorted(filter(None, superseded)), self.window() != before)
         yield from self.catch_up()
@@ -65,7 +65,6 @@ class Calibrator:
         while self._history.is_due(self._policy):
             fresh = self._history.advance(self._policy, self._limits.window)
             yield self._cycle("cycle", fresh=fresh)
-            self._history.forget(self._policy, self._limits.window)
         self._history.forget(self._policy, self._limits.window)
 
     def correct(self, superseded: list[int], window_changed: bool) -> Draft:

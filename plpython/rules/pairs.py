@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from .names import normalise
@@ -47,8 +48,8 @@ class Pair(NamedTuple):
         return scope.name, band_of(policy, self.claimed_score)
 
 
-def counted(policy: Policy, pairs: Iterable[Pair]) -> list[Pair]:
-    return [pair for pair in pairs if pair.halves(policy) is not None]
+def counted(policy: Policy, pairs: Iterable[Pair], limit: int | None = None) -> list[Pair]:
+    return list(islice((pair for pair in pairs if pair.halves(policy) is not None), limit))
 
 
 def content_address(window: Iterable[Pair]) -> str:
@@ -63,14 +64,14 @@ class History:
     fresh: list[Pair] = field(default_factory=list)
 
     def window(self, policy: Policy, size: int) -> list[Pair]:
-        return counted(policy, self.seen)[-size:]
+        return counted(policy, reversed(self.seen), size)[::-1]
 
     def is_due(self, policy: Policy) -> bool:
-        fresh = len(counted(policy, self.fresh))
-        rules = policy.calibration
-        if fresh < rules.min_new:
-            return False
-        return fresh + len(counted(policy, self.seen)) >= rules.min_samples
+        new, in_all = policy.calibration.min_new, policy.calibration.min_samples
+        return (
+            len(counted(policy, self.fresh, new)) == new
+            and len(counted(policy, chain(self.fresh, self.seen), in_all)) == in_all
+        )
 
     def advance(self, policy: Policy, size: int) -> int:
         """Take the oldest window's worth of fresh pairs, and say how many count."""

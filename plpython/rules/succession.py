@@ -198,10 +198,12 @@ def _move_pairs(state: State, before: Policy, after: Policy, now: int) -> Iterat
         history = state.histories[name, edge] = own[0] if len(own) == 1 else _merged(own)
         band = Calibrator(state, after, scopes[name], edge, now, deploying=True)
         size = class_of(after, scopes[name]).window
-        read = {*history.window(before, size), *history.window(after, size)}
-        remapped = sorted(pair.id for pair in read if pair.meaning(before) != pair.meaning(after))
+        kept = history.seen + history.fresh
+        remapped = {pair for pair in kept if pair.meaning(before) != pair.meaning(after)}
         if remapped:
-            yield band.correct(remapped, window_changed=True)
+            read = history.window(before, size) + history.window(after, size)
+            superseded = sorted(pair.id for pair in remapped)
+            yield band.correct(superseded, window_changed=not remapped.isdisjoint(read))
         yield from band.catch_up()
 
 

@@ -16,7 +16,7 @@ from .errors import BAD_ARGUMENT, GateError, required
 from .outcome_log import OutcomeLog
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_ITEM = 'Give {"key": {...}, "outcome": "success"}, and optionally "at" or "trial".'
+_ITEM = 'Give {"key": {...}, "outcome": "success"}, and optionally "at", "matcher" or "trial".'
 _TRIAL = 'Give "trial": {"matcher": a declared matcher, "claimed_score": 0 to 100}.'
 _REFUSED_VALUE = ("22", "23")  # the SQLSTATE classes of a value that its type does not take
 
@@ -45,6 +45,7 @@ class _Item:
     key: str
     word: dict[str, str]
     at: str | None
+    matcher: str | None
     trial: dict[str, Any] | None
     result: dict[str, Any] = field(default_factory=dict)
 
@@ -89,7 +90,7 @@ def _members(row: Row) -> dict[str, Any]:
         members: dict[str, Any] = json.loads(row["rest"])
     except (ValueError, RecursionError):
         raise GateError(BAD_ARGUMENT, "the item has too large a value", _ITEM) from None
-    if unknown := members.keys() - {"outcome", "at", "trial"}:
+    if unknown := members.keys() - {"outcome", "at", "matcher", "trial"}:
         raise GateError(BAD_ARGUMENT, f"the member {quote(min(unknown))} is unknown", _ITEM)
     return members
 
@@ -101,14 +102,16 @@ def _read(
         raise GateError(BAD_ARGUMENT, "the key is missing", _ITEM)
     word = _read_word(policy, members.get("outcome"))
     trial = _read_trial(policy, members.get("trial"))
-    at = members.get("at")
+    at, matcher = members.get("at"), members.get("matcher")
+    if not isinstance(matcher, str | None):
+        raise GateError(BAD_ARGUMENT, f"a matcher cannot be {describe(matcher)}", _ITEM)
     if at is not None and not (isinstance(at, str) and _ISO_DATE.match(at)):
         message = f"{describe(at)} is not an ISO time"
         raise GateError(BAD_ARGUMENT, message, "Write it as 2025-01-31T09:00:00Z.")
     try:
         if at is not None:
             db.query("SELECT $1::timestamptz", at)
-        return _Item(layout.canonical_key(db, guarded, key), word, at, trial)
+        return _Item(layout.canonical_key(db, guarded, key), word, at, matcher, trial)
     except db.plpy.SPIError as error:
         if not (error.sqlstate or "").startswith(_REFUSED_VALUE):
             raise
@@ -162,7 +165,7 @@ def _record(db: Backend, policy: Policy, guarded: layout.Layout, items: Sequence
     for n, item in enumerate(items):
         outcome, events, status = item.word["outcome"], [], "unchanged"
         own = [item.trial] if item.trial else claims[n]
-        is_news = not own
+        is_news = not own and item.matcher is None
         for claim in own:
             previous = log.latest(item.key, claim.get("matcher"))
             is_news |= _is_trial(previous) and not item.trial
@@ -194,5 +197,7 @@ def _claims(db: Backend, table: str, items: Sequence[_Item]) -> dict[int, list[d
     events = lineage.read(db, [row["id"] for row in rows])
     claims = defaultdict(list)
     for row in rows:
-        claims[row["n"] - 1].append({**events[row["id"]].body, "claim": row["id"]})
+        n, body = row["n"] - 1, events[row["id"]].body
+        if items[n].matcher in (None, body.get("matcher")):
+            claims[n].append({**body, "claim": row["id"]})
     return claims

@@ -15,7 +15,8 @@ RETURNS jsonb LANGUAGE sql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
 RETURN linkgate._run('outcomes.record_outcomes', "table"::oid::text, outcomes::text);
 COMMENT ON FUNCTION linkgate.record_outcomes IS
-    'Record an array of {"key": {...}, "outcome": word, "at": optional ISO time}. An item of an '
+    'Record an array of {"key": {...}, "outcome": word}, each optionally with "at" (an ISO '
+    'time) and "matcher" (to pair only its claim). An item of an '
     'admission trial adds "trial": {"matcher", "claimed_score", optional "context"} and needs no '
     'claim; a batch with one ends by calibrating. Returns an array in the same order: what '
     'record_outcome returns, or status "invalid" with error and hint. A bad item stops no other, '

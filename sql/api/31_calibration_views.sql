@@ -26,7 +26,7 @@ SELECT head.scope, latest.matcher, latest.context, latest.band, latest.top, late
        (state.fresh_count + coalesce(inbox.pairs, 0))::integer AS waiting,
        moved.at AS moved_at, moved.factor_before AS moved_from,
        CASE WHEN moved.cause = 'cycle' THEN moved.move ELSE moved.cause END AS moved_by,
-       nullif(to_timestamp(state.frozen_until / 1e6), 'epoch') AS frozen_until
+       nullif(greatest(to_timestamp(state.frozen_until / 1e6), now()), now()) AS frozen_until
 FROM linkgate.factor_heads AS head
 JOIN linkgate.calibration_bands AS state USING (scope, band)
 LEFT JOIN (

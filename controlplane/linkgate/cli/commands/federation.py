@@ -9,7 +9,6 @@ from linkgate import federation
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable
 from linkgate.errors import Refused
-from linkgate.plpython.rules.bundles import MAX_PAIRS
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -63,14 +62,25 @@ def export(file: Path, site: str, key_file: Path, sequence: int | None, as_json:
         if bundle:
             federation.write_bundle(file, bundle)
     pairs = len(bundle.payload["pairs"]) if bundle else 0
+    more = bool(bundle) and sequence is None and federation.has_more_to_export(connection, site)
     if as_json:
         position = bundle.position._asdict() if bundle else {"sequence": None, "digest": None}
-        print_json({"file": bundle and file, "site": site, **position, "pairs": pairs})
+        print_json(
+            {"file": bundle and file, "site": site, **position, "pairs": pairs, "more": more}
+        )
     elif bundle:
         click.echo(f"Wrote bundle {bundle.position.sequence} to {file}. Outcomes: {pairs:,}.")
-        click.echo(f"A bundle holds up to {MAX_PAIRS:,}: export until none is new.", err=True)
+        if more:
+            click.echo("More are waiting. Export again, to another file.")
     else:
         click.echo("No outcome is new since the last export, so no file was written.")
+
+
+def _sequence(file: Path) -> int:
+    try:
+        return federation.read_bundle(file).position.sequence
+    except federation.BundleRefused:  # reported with the other results
+        return 0
 
 
 @command.command("import")
@@ -84,7 +94,7 @@ def import_(files: tuple[Path, ...], as_json: bool) -> None:
     Example:
       linkgate federation import london-*.json
     """
-    ordered = sorted(files, key=lambda file: federation.read_bundle(file).position.sequence)
+    ordered = sorted(files, key=_sequence)
     connection = database()
     results = []
     for file in ordered:

@@ -1,0 +1,105 @@
+"""Shows that calibration's cost does not grow with history or with idle matchers.
+
+python -m bench.calibration_cost [--history N] [--matchers N]
+"""
+
+import time
+from collections.abc import Callable, Iterable
+from statistics import median
+from typing import Any
+
+import click
+from psycopg.types.json import Jsonb
+
+from linkgate.calibration import calibrate
+from linkgate.database import Connection, connect, scalar
+from linkgate.install import install
+from linkgate.server import DEFAULT_VERSION, temporary_server
+
+TABLE = "db2.entity_links"
+REPEATS = 15
+GOAL = 2
+CLAIM = f"""
+    INSERT INTO {TABLE} (source_id, target_id, matcher, confidence_score, confidence_tier,
+                         evidence, match_method, last_reviewed, requires_review)
+    SELECT n, n, 'busy', 80, 'PROBABLE', '[{{"signal_name": "name", "weight": 1}}]', 'fuzzy',
+           now(), false
+    FROM generate_series(%s::int, %s::int) AS n"""
+
+
+class Site:
+    def __init__(self, connection: Connection) -> None:
+        install(connection, starter=True)
+        self.connection = connection
+        self.links = 0
+        self.policy = scalar(connection, "SELECT document FROM linkgate.policies")
+        self.deploy(matchers={"busy": {}})
+
+    def deploy(self, **sections: Any) -> None:
+        self.policy.update(sections)
+        query = "SELECT linkgate.deploy_policy(%s, 'bench', true)"
+        self.connection.execute(query, [Jsonb(self.policy)])
+
+    def record(self, links: Iterable[int], word: str) -> None:
+        items = [
+            {"key": {"source_id": str(n), "target_id": str(n)}, "outcome": word} for n in links
+        ]
+        self.connection.execute("SELECT linkgate.record_outcomes(%s, %s)", [TABLE, Jsonb(items)])
+
+    def grow(self, count: int) -> None:
+        first, self.links = self.links, self.links + count
+        self.connection.execute(CLAIM, [first, self.links - 1])
+        for start in range(first, self.links, 1000):
+            self.record(range(start, min(start + 1000, self.links)), "yes")
+
+    def cycle(self) -> None:
+        self.grow(5)
+        assert calibrate(self.connection).cycles
+
+    def correction(self) -> None:
+        self.record([self.links - 1], "partial")
+        assert calibrate(self.connection).cycles
+        self.record([self.links - 1], "yes")
+        assert calibrate(self.connection).cycles
+
+    def remapping(self) -> None:
+        self.deploy(outcomes={"partial": ["partial", "yes"], "success": ["success"]})
+        self.deploy(outcomes={})
+
+
+def seconds(task: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    task()
+    return time.perf_counter() - start
+
+
+def typical(task: Callable[[], object]) -> float:
+    return median(seconds(task) for _ in range(REPEATS))
+
+
+@click.command(help=__doc__)
+@click.option("--history", type=click.IntRange(1), default=50_000, show_default=True)
+@click.option("--matchers", type=click.IntRange(1), default=200, show_default=True)
+def main(history: int, matchers: int) -> None:
+    with temporary_server(DEFAULT_VERSION, {}) as server, connect(server.dsn()) as connection:
+        site = Site(connection)
+        tasks = {"cycle": site.cycle, "correction": site.correction, "mapping": site.remapping}
+        site.grow(500)
+        calibrate(connection)
+        small = {name: typical(task) for name, task in tasks.items()}
+        claiming = seconds(lambda: site.grow(history))
+        admitting = seconds(lambda: calibrate(connection))
+        click.echo(
+            f"{history:,} pairs: {claiming:.1f} s to claim and record, {admitting:.1f} s to calibrate"
+        )
+        ratios = {f"{name}, long history": typical(tasks[name]) / small[name] for name in tasks}
+        site.deploy(matchers={"busy": {}, **{f"idle {n}": {} for n in range(matchers)}})
+        ratios["correction, idle matchers"] = typical(site.correction) / small["correction"]
+    click.echo(", ".join(f"{name} {1000 * each:.0f} ms" for name, each in small.items()))
+    for name, ratio in ratios.items():
+        click.echo(f"{name}: {ratio:.2f} times the cost (goal: under {GOAL})")
+    raise SystemExit(max(ratios.values()) >= GOAL)
+
+
+if __name__ == "__main__":
+    main()
