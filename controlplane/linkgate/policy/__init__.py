@@ -1,0 +1,1 @@
+"""A database's policy: its versions, deploys and plans."""
