@@ -51,12 +51,12 @@ def hold(db: Backend, judge: "Judge", old: Row, decision: Decision) -> int:
         "version": old[judge.column["link_version"]],
     }
     text = with_member(to_json(proposal), "evidence", evidence_json(claim.evidence, True))
-    return _queue(db, judge.name, to_json(judge.layout.key_of(db, row)), members, text)
+    return _queue(db, judge.name, _key(db, judge, row), members, text)
 
 
 def legacy(db: Backend, judge: "Judge", decision: Decision) -> None:
     row, claim, verdict, *_ = decision
-    key = to_json(judge.layout.key_of(db, row))
+    key = _key(db, judge, row)
     stored = {
         "confidence_score": claim.score,
         "confidence_tier": claim.tier,
@@ -76,6 +76,11 @@ def flag_stored(db: Backend, layout: Layout, key: str, reason: str, cause: str) 
     if stored_links.lock(db, layout, key) and item_of(db, layout.name, key) is None:
         _queue(db, layout.name, key, {"reason": reason, "cause": cause})
         stored_links.update(db, layout, key, {layout.table.columns["requires_review"]: True})
+
+
+def _key(db: Backend, judge: "Judge", row: Row) -> str:
+    """Spelling a key can touch a user's types, which the owner must not."""
+    return to_json(db.as_proxy(lambda: judge.layout.key_of(db, row)))
 
 
 def _queue(
