@@ -5,7 +5,8 @@ GRANT USAGE ON SCHEMA linkgate TO PUBLIC;
 GRANT EXECUTE ON FUNCTION
     linkgate._load, linkgate._answer, linkgate._call_as_client, linkgate._as_owner,
     linkgate._as_caller, linkgate._key_text, linkgate.submit, linkgate.submit_many,
-    linkgate.submit_staged, linkgate.check, linkgate.assess
+    linkgate.submit_staged, linkgate.check, linkgate.check_staged, linkgate.describe,
+    linkgate.assess
 TO PUBLIC;
 
 -- The gate's own roles

@@ -62,9 +62,13 @@ class Audit:
         self._unconfirmed: str | None = None
         self._in_flight = False
 
-    def add(self, attempt: Attempt) -> None:
+    @property
+    def is_durable(self) -> bool:
         mode, proven_on, _ = self.settings
-        if mode == "transactional" or (mode == "auto" and proven_on is None):
+        return mode == "durable" or (mode == "auto" and proven_on is not None)
+
+    def add(self, attempt: Attempt) -> None:
+        if not self.is_durable:
             self.add_transactional(attempt)
             return
         record = "\x1f".join(attempt)

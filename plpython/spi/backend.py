@@ -13,6 +13,10 @@ Row = dict[str, Any]
 
 _TYPES = {str: "text", type(None): "text", int: "int8", bool: "bool", bytes: "bytea"}
 _MAX_PLANS = 500
+_CLIENT_ENTRIES = {
+    **dict.fromkeys(("submit", "submit_many", "check", "assess"), "clients"),
+    **dict.fromkeys(("submit_staged", "check_staged", "describe"), "staged"),
+}
 
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 
@@ -121,10 +125,10 @@ class Backend:
         return '{"value":' + (value if isinstance(value, RawJson) else to_json(value)) + "}"
 
     def call_as_client(self, entry: str, arguments: list[str | None]) -> str:
-        if entry not in ("submit", "submit_many", "submit_staged", "check", "assess"):
+        if entry not in _CLIENT_ENTRIES:
             refusal = GateError(NOT_ALLOWED, "no such entry", "Call linkgate's public functions.")
             return to_json({"error": refusal.fields()})
-        return self.call(f"clients.{entry}", arguments)
+        return self.call(f"{_CLIENT_ENTRIES[entry]}.{entry}", arguments)
 
     def raised(self, error: GateError) -> Exception:
         """For a trigger that cannot leave the raising to linkgate._answer."""

@@ -10,7 +10,7 @@ from typing import Any
 from ..rules.evidence import Scales
 from ..rules.link_keys import quote
 from ..rules.policy import parse
-from ..rules.verdict import PASS, retracted
+from ..rules.verdict import retracted
 from . import policies
 from .activity import Decision
 from .backend import Backend, Row, to_json
@@ -27,7 +27,7 @@ _DROPPED = {
 }
 
 
-def _judge(db: Backend, table: str | None) -> Judge:
+def judge_for(db: Backend, table: str | None) -> Judge:
     name = name_of(db, table)
     if not db.scalar("SELECT has_any_column_privilege($1::oid, 'INSERT')", table):
         raise GateError(NOT_ALLOWED, f"permission denied for table {name}", "Ask for INSERT on it.")
@@ -40,7 +40,7 @@ def submit(db: Backend, search_path: str, table: str | None, link: str | None) -
 
 
 def submit_many(db: Backend, search_path: str, table: str | None, links: str | None) -> list[Any]:
-    judge = _judge(db, table)
+    judge = judge_for(db, table)
     reader = Reader(db, judge)
     decisions: dict[int, Decision | None] = {}
     for fields, group in groupby(enumerate(reader.read(links)), lambda pair: pair[1].fields):
@@ -48,49 +48,18 @@ def submit_many(db: Backend, search_path: str, table: str | None, links: str | N
         readable = reader.keys_of_readable(batch)
         for place in sorted(batch.keys() - readable.keys()):
             decisions[place] = _refuse_unreadable(db, judge, reader, batch[place])
-        for places in _rounds(readable):
+        for places in rounds(readable):
             documents = "[" + ",".join(batch[place].text for place in places) + "]"
             columns = [reader.column_of(field) for field in fields]
-            made = _upsert(db, judge, search_path, columns, reader.select_sql(fields), documents)
-            decisions |= _by_place(db, judge, made, places, readable)
+            with db.gate.collecting(judge.name) as made:
+                upsert(db, judge, search_path, columns, reader.select_sql(fields), documents)
+            decisions |= by_place(db, judge, made, places, readable)
     db.as_owner(db.gate.audit.flush)
-    return [_report(judge, decisions[place]) for place in range(len(decisions))]
-
-
-def submit_staged(db: Backend, search_path: str, table: str | None, staging: str | None) -> Any:
-    judge = _judge(db, table)
-    source = db.scalar("SELECT $1::oid::regclass::text", staging)
-    columns = db.scalar(
-        "SELECT ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = $1::oid"
-        " AND attnum > 0 AND NOT attisdropped AND attname <> 'linkgate_line' ORDER BY attnum)",
-        staging,
-    )
-    rows = db.query_once(
-        f"SELECT linkgate_line, {judge.layout.key_sql('link')} AS key FROM {source} AS link ORDER BY 1"
-    )
-    keys = {row["linkgate_line"]: row["key"] for row in rows}
-    if len(keys) != len(rows) or None in keys:
-        raise GateError(
-            BAD_ARGUMENT, "linkgate_line is null or repeated", "Number each staged row."
-        )
-    select = (
-        f"SELECT {', '.join(map(quote, columns))} FROM {source}"
-        " WHERE linkgate_line IN (SELECT pg_catalog.unnest($1)) ORDER BY linkgate_line"
-    )
-    passed, flags, refused = 0, Counter[str](), []
-    for lines in _rounds(keys):
-        made = _upsert(db, judge, search_path, columns, select, lines)
-        for line, decision in _by_place(db, judge, made, lines, keys).items():
-            if decision and decision.verdict.action == PASS:
-                passed += 1
-                flags.update(decision.verdict.flags)
-            else:
-                refused.append({"line": line, "report": _report(judge, decision)})
-    return {"passed": passed, "flags": flags, "refused": sorted(refused, key=lambda r: r["line"])}
+    return [report_of(judge, decisions[place]) for place in range(len(decisions))]
 
 
 def check(db: Backend, table: str | None, link: str | None) -> Any:
-    judge = _judge(db, table)
+    judge = judge_for(db, table)
     reader, layout = Reader(db, judge), judge.layout
     decision = reader.appraise(reader.read(f"[{link or 'null'}]")[0])
     verdict = decision.verdict
@@ -106,7 +75,7 @@ def check(db: Backend, table: str | None, link: str | None) -> Any:
             verdict = retracted(verdict)
         elif stored:
             verdict = judge.rules.against(verdict, judge.history(stored[0]))
-    return _report(judge, decision._replace(verdict=verdict))
+    return report_of(judge, decision._replace(verdict=verdict))
 
 
 def assess(db: Backend, evidence: str | None, stakes: str | None, score: str | None) -> Any:
@@ -118,7 +87,7 @@ def assess(db: Backend, evidence: str | None, stakes: str | None, score: str | N
         raise GateError(BAD_ARGUMENT, str(error), "Name one of those stakes.") from None
 
 
-def _report(judge: Judge, decision: Decision | None) -> Row:
+def report_of(judge: Judge, decision: Decision | None) -> Row:
     return judge.refusals.report(decision) if decision else _DROPPED
 
 
@@ -130,37 +99,37 @@ def _refuse_unreadable(db: Backend, judge: Judge, reader: Reader, link: Link) ->
     return decision
 
 
-def _rounds(keys: dict[int, str]) -> Iterator[list[int]]:
+def rounds(keys: dict[int, str]) -> Iterator[list[int]]:
     """One upsert cannot touch a row twice, so a key's second claim goes in a second statement."""
     seen: Counter[str] = Counter()
-    rounds: dict[int, list[int]] = {}
+    by_turn: dict[int, list[int]] = {}
     for place, key in keys.items():
         seen[key] += 1
-        rounds.setdefault(seen[key], []).append(place)
-    return iter(rounds.values())
+        by_turn.setdefault(seen[key], []).append(place)
+    return iter(by_turn.values())
 
 
-def _upsert(
+def upsert(
     db: Backend, judge: Judge, search_path: str, columns: Sequence[str], select: str, value: Any
-) -> list[Decision]:
+) -> None:
     layout = judge.layout
     claim = [judge.column[f] for f in (*CLAIM_FIELDS, "last_reviewed", "requires_review")]
     updated = [quote(n) for n in dict.fromkeys([*claim, *columns]) if n not in layout.table.key]
-    upsert = (
+    statement = (
         f"INSERT INTO {layout.sql_name} ({', '.join(map(quote, columns))}) {select}"
         f" ON CONFLICT ({', '.join(map(quote, layout.table.key))})"
         f" DO UPDATE SET {', '.join(f'{name} = EXCLUDED.{name}' for name in updated)}"
     )
     # The table's own triggers and policies expect the caller's search_path.
     set_path = "SELECT pg_catalog.set_config('search_path', $1, true)"
-    with db.gate.collecting(layout.name) as decisions:
-        db.query(set_path, search_path)
-        db.query(upsert, value)
+    db.query(set_path, search_path)
+    try:
+        db.query(statement, value)
+    finally:
         db.query(set_path, "pg_catalog, pg_temp")
-    return list(decisions)
 
 
-def _by_place(
+def by_place(
     db: Backend, judge: Judge, made: list[Decision], places: list[int], keys: dict[int, str]
 ) -> dict[int, Decision | None]:
     if len(made) == len(places):

@@ -24,7 +24,22 @@ RETURN linkgate._answer(linkgate._call_as_client(
 COMMENT ON FUNCTION linkgate.submit_staged IS
     'Upsert every row of a staging table, which has some of the table''s columns and a unique '
     'bigint linkgate_line. Returns passed (a count), flags (counts) and refused (line and report). '
-    'It holds the batch in memory, so stage some thousands of rows at a time.';
+    'A row that the table itself refuses stops no other. An optional linkgate_absent text[] names '
+    'the columns that a row leaves out. Stage some thousands of rows at a time.';
+
+CREATE OR REPLACE FUNCTION linkgate.check_staged("table" regclass, staging regclass) RETURNS jsonb
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off
+RETURN linkgate._answer(linkgate._call_as_client(
+    'check_staged', ARRAY["table"::oid::text, staging::oid::text]));
+COMMENT ON FUNCTION linkgate.check_staged IS
+    'What the gate would answer to submit_staged, had the earlier calls of this transaction been '
+    'real. Writes only to a temporary table, and does not try the table''s own constraints.';
+
+CREATE OR REPLACE FUNCTION linkgate.describe("table" regclass) RETURNS jsonb
+LANGUAGE sql SET search_path = pg_catalog, pg_temp
+RETURN linkgate._answer(linkgate._call_as_client('describe', ARRAY["table"::oid::text]));
+COMMENT ON FUNCTION linkgate.describe IS
+    'A guarded table''s name, key and the column of each field, for those who may insert into it.';
 
 CREATE OR REPLACE FUNCTION linkgate.check("table" regclass, link jsonb) RETURNS jsonb
 LANGUAGE sql SET search_path = pg_catalog, pg_temp

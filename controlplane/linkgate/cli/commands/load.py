@@ -1,0 +1,53 @@
+"""`linkgate load`: a file of claims, through the gate."""
+
+from functools import partial
+from pathlib import Path
+
+import click
+
+from linkgate.cli.file_options import claim_file_options
+from linkgate.cli.load_output import dry_run_option, load_and_report, rejects_option, table_option
+from linkgate.cli.options import database, dsn_option, json_option
+from linkgate.files import ReadOptions
+from linkgate.guarded_table import describe
+from linkgate.loading import load_claims, open_claims
+
+
+@click.command("load")
+@click.argument("source", metavar="FILE")
+@table_option
+@click.option("--run", metavar="LABEL", help="Label the decisions, for `linkgate decisions`.")
+@dry_run_option
+@rejects_option
+@click.option(
+    "--clear-blanks",
+    is_flag=True,
+    help="Store NULL for a blank in one of the table's own columns. Default: keep what is stored.",
+)
+@claim_file_options
+@dsn_option
+@json_option
+def command(
+    source: str,
+    table: str,
+    run: str | None,
+    dry_run: bool,
+    rejects: Path | None,
+    clear_blanks: bool,
+    options: ReadOptions,
+    as_json: bool,
+) -> None:
+    """Upsert the claims in FILE, or - for standard input, and count the verdicts by reason.
+
+    FILE is JSON Lines, JSON, CSV, TSV, xlsx or Parquet, gzipped or not. Splink's predictions and
+    SSSOM load as they are. The exit code is 1 if a row could not be put to the gate.
+
+    \b
+    Example:
+      linkgate load links.csv --table db2.entity_links --rejects rejects.csv
+    """
+    connection = database()
+    guarded = describe(connection, table)
+    with open_claims(source, guarded, options) as file:
+        load = partial(load_claims, connection, guarded, file, run=run, clear_blanks=clear_blanks)
+        load_and_report(file, load, rejects, dry_run, as_json)

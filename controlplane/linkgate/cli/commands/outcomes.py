@@ -1,0 +1,51 @@
+"""`linkgate outcomes`: a file of what came of links."""
+
+from functools import partial
+from pathlib import Path
+
+import click
+
+from linkgate.cli.file_options import outcome_file_options
+from linkgate.cli.load_output import dry_run_option, load_and_report, rejects_option, table_option
+from linkgate.cli.options import database, dsn_option, json_option
+from linkgate.files import ReadOptions, read_outcomes
+from linkgate.guarded_table import describe
+from linkgate.loading import load_outcomes
+
+
+@click.command("outcomes")
+@click.argument("source", metavar="FILE")
+@table_option
+@click.option(
+    "--trial",
+    is_flag=True,
+    help="Load a new matcher's admission trial. Each row gives its confidence_score too.",
+)
+@dry_run_option
+@rejects_option
+@outcome_file_options
+@dsn_option
+@json_option
+def command(
+    source: str,
+    table: str,
+    trial: bool,
+    dry_run: bool,
+    rejects: Path | None,
+    options: ReadOptions,
+    as_json: bool,
+) -> None:
+    """Record the outcomes in FILE, or - for standard input, for calibration.
+
+    A row has the link's key and an outcome, such as success or failure. The exit code is 1 if a
+    row is unreadable or invalid.
+
+    \b
+    Example:
+      linkgate outcomes checked.csv --table db2.entity_links
+    """
+    connection = database()
+    guarded = describe(connection, table)
+    with read_outcomes(source, guarded.key_types, options, trial=trial) as file:
+        load = partial(load_outcomes, connection, guarded, file)
+        load_and_report(file, load, rejects, dry_run, as_json)

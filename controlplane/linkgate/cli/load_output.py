@@ -1,0 +1,82 @@
+"""What `load` and `outcomes` share: their options, their progress and their summary."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import click
+import psycopg
+
+from linkgate.cli.output import print_json, print_table, printable, progress
+from linkgate.files import RejectsWriter
+from linkgate.files.reader import RowFile
+from linkgate.loading.batches import FAILED, Summary
+
+table_option = click.option("--table", required=True, metavar="TABLE", help="The guarded table.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Report, and write nothing.")
+rejects_option = click.option(
+    "--rejects",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Keep each row that did not pass in this file, with its line and reason.",
+)
+
+
+def load_and_report(
+    file: RowFile[Any], load: Callable[..., Summary], path: Path | None, dry_run: bool, json: bool
+) -> None:
+    """Exits with 1 if a row failed. A row that the gate blocks or holds has not failed."""
+    for note in file.notes:
+        click.echo(printable(note), err=True)
+    done = 0
+    with (
+        RejectsWriter(path, file) if path else nullcontext() as rejects,
+        progress("Checking" if dry_run else "Loading", file.total) as show,
+    ):
+
+        def advance(rows: int) -> None:
+            nonlocal done
+            done += rows
+            show(rows)
+
+        try:
+            summary = load(dry_run=dry_run, rejects=rejects, advance=advance)
+        except (KeyboardInterrupt, psycopg.Error):
+            if done and not dry_run:
+                message = f"Stopped after {done:,} of {file.total:,} rows. It is safe to run again."
+                click.echo(message, err=True)
+            raise
+    (_print_json if json else _print_text)(summary, dry_run)
+    for line, why in summary.examples:
+        click.echo(f"Line {line}: {printable(why[:400])}", err=True)
+    if rejects:
+        click.echo(f"Rows kept in {path}: {rejects.count:,}.", err=True)
+    elif summary.total(FAILED):
+        click.echo("To keep every row that did not pass, add --rejects FILE.", err=True)
+    if summary.total(FAILED):
+        click.get_current_context().exit(1)
+
+
+def _ordered(summary: Summary) -> list[tuple[str, str, int]]:
+    rows = [(status, reason, count) for (status, reason), count in summary.counts.items() if count]
+    return sorted(rows, key=lambda row: (row[0] != "passed", row[0], -row[2], row[1]))
+
+
+def _print_json(summary: Summary, dry_run: bool) -> None:
+    results = [
+        {"status": status, "reason": reason or None, "rows": count}
+        for status, reason, count in _ordered(summary)
+    ]
+    print_json(
+        {"rows": summary.rows, "dry_run": dry_run, "results": results, "flags": summary.flags}
+    )
+
+
+def _print_text(summary: Summary, dry_run: bool) -> None:
+    flags = ", ".join(f"{count:,} {flag}" for flag, count in sorted(summary.flags.items()))
+    if rows := _ordered(summary):
+        print_table(
+            ["status", "rows", "reason"],
+            ([status, f"{count:,}", reason or flags] for status, reason, count in rows),
+        )
+    click.echo(f"Rows: {summary.rows:,}." + " This was a dry run: nothing was written." * dry_run)

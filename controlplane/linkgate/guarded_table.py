@@ -1,0 +1,55 @@
+"""A guarded table, as far as a writer or a reviewer may know it."""
+
+from dataclasses import dataclass
+
+from linkgate.database import Connection, records, scalar
+from linkgate.errors import BadInput
+
+_COLUMNS_SQL = """
+    SELECT attname AS name,
+           format_type(coalesce(nullif(typbasetype, 0), atttypid),
+                       CASE typtype WHEN 'd' THEN typtypmod ELSE atttypmod END) AS type,
+           atthasdef OR typdefault IS NOT NULL AS has_default,
+           attidentity <> '' OR coalesce(pg_get_expr(adbin, adrelid) LIKE 'nextval(%%', false)
+               AS is_serial
+    FROM pg_attribute
+    JOIN pg_type ON pg_type.oid = atttypid
+    LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
+    WHERE attrelid = %s::oid AND attnum > 0 AND NOT attisdropped
+      AND attgenerated = '' AND attidentity <> 'a'
+    ORDER BY attnum"""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str  # beneath its domain, if it has one
+    has_default: bool
+    is_serial: bool
+
+
+@dataclass(frozen=True)
+class GuardedTable:
+    oid: int
+    name: str  # as the policy and the lineage spell it
+    key: list[str]
+    fields: dict[str, str]  # the column that holds each of the claim's and the gate's fields
+    columns: dict[str, Column]  # those that a statement can set
+
+    @property
+    def key_types(self) -> dict[str, str]:
+        return {
+            name: self.columns[name].type if name in self.columns else "bigint" for name in self.key
+        }
+
+
+def describe(connection: Connection, name: str) -> GuardedTable:
+    oid = scalar(connection, "SELECT to_regclass(%s)::oid", [name])
+    if oid is None:
+        raise BadInput(
+            f"There is no table {name}. Give its schema too, as in db2.entity_links, "
+            "and put double quotes around a name with capitals."
+        )
+    found = scalar(connection, "SELECT linkgate.describe(%s::oid)", [oid])
+    columns = {row["name"]: Column(**row) for row in records(connection, _COLUMNS_SQL, [oid])}
+    return GuardedTable(oid, found["name"], found["key"], found["columns"], columns)

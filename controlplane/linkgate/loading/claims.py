@@ -1,0 +1,129 @@
+"""Claims go by COPY into a temporary table, and from there through the gate."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import psycopg
+from psycopg import sql
+
+from linkgate.database import Connection, scalar
+from linkgate.files import Claim, ClaimFile, ReadOptions, RejectsWriter, read_claims
+from linkgate.files.columns import squash
+from linkgate.files.source import Source
+from linkgate.guarded_table import GuardedTable
+from linkgate.loading.batches import FAILED, Advance, Result, Summary, run_batches
+from linkgate.transactions import transact
+
+BATCH_ROWS = 5000
+_STAGING = "pg_temp.linkgate_staging"
+_BAD_VALUE = (psycopg.DataError, psycopg.IntegrityError)
+_BAD_LITERAL = ("42601", "54001")  # as the input functions of some types report it
+_NOT_JUDGED = ("refused_by_table", "dropped_by_trigger")
+
+
+def open_claims(source: Source, table: GuardedTable, options: ReadOptions) -> ClaimFile:
+    """A file's `id` is seldom the table's, so a serial column is loaded only if --map names it."""
+    mapped = set(map(squash, options.column_map))
+    types = {
+        name: column.type
+        for name, column in table.columns.items()
+        if not column.is_serial or name in table.key or squash(name) in mapped
+    }
+    renamed = {field: name for field, name in table.fields.items() if field != name}
+    return read_claims(source, table.key, types, options, renamed=renamed)
+
+
+def load_claims(
+    connection: Connection,
+    table: GuardedTable,
+    file: ClaimFile,
+    *,
+    run: str | None = None,
+    dry_run: bool = False,
+    clear_blanks: bool = False,
+    rejects: RejectsWriter | None = None,
+    advance: Advance | None = None,
+) -> Summary:
+    """Each batch commits on its own, so `connection` must be in autocommit."""
+    staging, summary = _Staging(connection, table, file, clear_blanks), Summary()
+    function = "check_staged" if dry_run else "submit_staged"
+
+    def put(claims: list[Claim]) -> tuple[dict[int, Result], Any]:
+        unfit = staging.fill(claims)
+        query = f"SELECT linkgate.{function}(%s::oid, '{_STAGING}')"
+        return unfit, scalar(connection, query, [table.oid])
+
+    def send(claims: list[Claim]) -> dict[int, Result]:
+        unfit, answer = transact(connection, lambda: put(claims), run=run)
+        summary.counts["passed", ""] += answer["passed"]
+        summary.flags.update(answer["flags"])
+        return unfit | {each["line"]: _result(each["report"]) for each in answer["refused"]}
+
+    with ExitStack() as stack:
+        if dry_run:  # check_staged remembers earlier batches until the transaction ends
+            stack.enter_context(connection.transaction(force_rollback=True))
+            connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        run_batches(file, BATCH_ROWS, send, summary, rejects, advance)
+    return summary
+
+
+def _result(report: dict[str, Any]) -> Result:
+    reason, errors = report["reason"], "; ".join(report.get("errors", ()))
+    if reason in _NOT_JUDGED:
+        return Result(FAILED, reason, errors or report["next_step"])
+    return Result("held" if report["held"] else "blocked", reason, errors)
+
+
+class _Staging:
+    def __init__(
+        self, connection: Connection, table: GuardedTable, file: ClaimFile, clear_blanks: bool
+    ) -> None:
+        self._connection = connection
+        self._fields = file.fields
+        columns = [table.columns[table.fields.get(field, field)] for field in file.fields]
+        self._column_of = dict(zip(file.fields, columns, strict=True))
+        # Where no default would fill a blank and no stored value would outlast it, it is just NULL.
+        self._may_be_absent = [
+            (field, column.name)
+            for field, column in self._column_of.items()
+            if (column.has_default if field in table.fields else not clear_blanks)
+        ]
+        self._create = sql.SQL(
+            f"CREATE TABLE IF NOT EXISTS {_STAGING} (linkgate_line bigint, linkgate_absent text[],"
+            f" {{}}) ON COMMIT DROP; TRUNCATE {_STAGING}"
+        ).format(
+            sql.SQL(", ").join(sql.Identifier(c.name) + sql.SQL(f" {c.type}") for c in columns)
+        )
+
+    def fill(self, claims: list[Claim]) -> dict[int, Result]:
+        """Returns, by place, the claims with a value that its column's type refuses."""
+        self._connection.execute(self._create)
+        now = scalar(self._connection, "SELECT to_jsonb(statement_timestamp())")
+        stamps = {
+            field: value
+            for field, value in (("last_reviewed", now), ("requires_review", False))
+            if not self._column_of[field].has_default
+        }
+        rows = []
+        for place, claim in enumerate(claims):
+            fields = stamps | claim.fields
+            absent = [name for field, name in self._may_be_absent if field not in fields]
+            rows.append((place, absent or None, *map(fields.get, self._fields)))
+        return self._copy(rows)
+
+    def _copy(self, rows: list[tuple[Any, ...]]) -> dict[int, Result]:
+        try:
+            with (
+                self._connection.transaction(),
+                self._connection.cursor().copy(f"COPY {_STAGING} FROM STDIN") as copy,
+            ):
+                for row in rows:
+                    copy.write_row(row)
+        except psycopg.DatabaseError as error:
+            if not (isinstance(error, _BAD_VALUE) or error.sqlstate in _BAD_LITERAL):
+                raise
+            if len(rows) == 1:
+                detail = (error.diag.message_primary or str(error))[:300]
+                return {rows[0][0]: Result(FAILED, "wrong_type", detail)}
+            return self._copy(rows[: len(rows) // 2]) | self._copy(rows[len(rows) // 2 :])
+        return {}
