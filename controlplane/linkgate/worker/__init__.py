@@ -1,0 +1,1 @@
+"""The background work: calibration, seals, checkpoints and delivery to DB1."""
