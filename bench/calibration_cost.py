@@ -5,6 +5,7 @@ python -m bench.calibration_cost [--history N] [--matchers N]
 
 import time
 from collections.abc import Callable, Iterable
+from itertools import cycle
 from statistics import median
 from typing import Any
 
@@ -17,7 +18,7 @@ from linkgate.install import install
 from linkgate.server import DEFAULT_VERSION, temporary_server
 
 TABLE = "db2.entity_links"
-REPEATS = 15
+REPEATS = 16  # even, so that the words and mappings end as they began
 GOAL = 2
 CLAIM = f"""
     INSERT INTO {TABLE} (source_id, target_id, matcher, confidence_score, confidence_tier,
@@ -32,6 +33,8 @@ class Site:
         install(connection, starter=True)
         self.connection = connection
         self.links = 0
+        self._words = cycle(["partial", "yes"])
+        self._mappings = cycle([{"partial": ["partial", "yes"], "success": ["success"]}, {}])
         self.policy = scalar(connection, "SELECT document FROM linkgate.policies")
         self.deploy(matchers={"busy": {}})
 
@@ -52,19 +55,22 @@ class Site:
         for start in range(first, self.links, 1000):
             self.record(range(start, min(start + 1000, self.links)), "yes")
 
-    def cycle(self) -> None:
+    def cycle(self) -> float:
         self.grow(5)
-        assert calibrate(self.connection).cycles
+        return self._calibration()
 
-    def correction(self) -> None:
-        self.record([self.links - 1], "partial")
-        assert calibrate(self.connection).cycles
-        self.record([self.links - 1], "yes")
-        assert calibrate(self.connection).cycles
+    def correction(self) -> float:
+        self.record([self.links - 1], next(self._words))
+        return self._calibration()
 
-    def remapping(self) -> None:
-        self.deploy(outcomes={"partial": ["partial", "yes"], "success": ["success"]})
-        self.deploy(outcomes={})
+    def remapping(self) -> float:
+        return seconds(lambda: self.deploy(outcomes=next(self._mappings)))
+
+    def _calibration(self) -> float:
+        start = time.perf_counter()
+        if not calibrate(self.connection).cycles:
+            raise click.ClickException("No cycle ran, so there is nothing to time.")
+        return time.perf_counter() - start
 
 
 def seconds(task: Callable[[], object]) -> float:
@@ -73,13 +79,13 @@ def seconds(task: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def typical(task: Callable[[], object]) -> float:
-    return median(seconds(task) for _ in range(REPEATS))
+def typical(task: Callable[[], float]) -> float:
+    return median(task() for _ in range(REPEATS))
 
 
 @click.command(help=__doc__)
 @click.option("--history", type=click.IntRange(1), default=50_000, show_default=True)
-@click.option("--matchers", type=click.IntRange(1), default=200, show_default=True)
+@click.option("--matchers", type=click.IntRange(1), default=1000, show_default=True)
 def main(history: int, matchers: int) -> None:
     with temporary_server(DEFAULT_VERSION, {}) as server, connect(server.dsn()) as connection:
         site = Site(connection)
@@ -90,11 +96,11 @@ def main(history: int, matchers: int) -> None:
         claiming = seconds(lambda: site.grow(history))
         admitting = seconds(lambda: calibrate(connection))
         click.echo(
-            f"{history:,} pairs: {claiming:.1f} s to claim and record, {admitting:.1f} s to calibrate"
+            f"{history:,} pairs: {claiming:.1f} s to claim and record, {admitting:.1f} s to admit"
         )
         ratios = {f"{name}, long history": typical(tasks[name]) / small[name] for name in tasks}
         site.deploy(matchers={"busy": {}, **{f"idle {n}": {} for n in range(matchers)}})
-        ratios["correction, idle matchers"] = typical(site.correction) / small["correction"]
+        ratios["cycle, idle matchers"] = typical(site.cycle) / small["cycle"]
     click.echo(", ".join(f"{name} {1000 * each:.0f} ms" for name, each in small.items()))
     for name, ratio in ratios.items():
         click.echo(f"{name}: {ratio:.2f} times the cost (goal: under {GOAL})")

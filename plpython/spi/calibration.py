@@ -1,8 +1,10 @@
 """Moves the factors: when outcomes have come in, and when the policy changes."""
 
+from functools import lru_cache
 from typing import Any
 
 from ..rules.calibrator import MAX_INTAKE, admit
+from ..rules.policy import Policy
 from ..rules.succession import succeed
 from . import lineage, policies
 from .backend import Backend
@@ -19,6 +21,20 @@ _TAKE_FROM_INBOX = f"""
     )
     SELECT ARRAY(SELECT event_id FROM taken ORDER BY event_id) AS outcomes,
            pg_snapshot_xmin(pg_current_snapshot())::text::int8 AS horizon"""
+
+
+def policy_in_force(db: Backend) -> Policy:
+    """Read once for each version, so that no call pays for the length of the policy."""
+    hash = db.scalar(f"SELECT hash FROM linkgate.lineage WHERE id = {policies.CURRENT_ID_SQL}")
+    if hash is None:
+        raise policies.no_policy()
+    return _policy_with(db, hash)
+
+
+@lru_cache(maxsize=1)
+def _policy_with(db: Backend, hash: bytes) -> Policy:
+    id = db.scalar("SELECT id FROM linkgate.lineage WHERE kind = 'policy' AND hash = $1", hash)
+    return policies.from_event(lineage.read(db, [id])[id]).policy
 
 
 def on_deploy(db: Backend, before: Deployed | None, after: Deployed) -> None:
@@ -46,7 +62,7 @@ def calibrate(db: Backend) -> dict[str, Any]:
     if not db.scalar("SELECT EXISTS (SELECT FROM linkgate.outcome_inbox)"):
         return report
     policies.lock(db)
-    policy = policies.current(db).policy
+    policy = policy_in_force(db)
     state = StoredState(db)
     while (intake := db.query(_TAKE_FROM_INBOX)[0])["outcomes"]:
         now = lineage.now()

@@ -10,7 +10,7 @@ from typing import Any
 from ..rules.names import describe, nearest, quote
 from ..rules.outcomes import Recorded, changes, pair_body, read_word
 from ..rules.policy import Policy
-from . import calibration, layout, lineage, policies, queue
+from . import calibration, layout, lineage, queue
 from .backend import Backend, Row
 from .errors import BAD_ARGUMENT, GateError, required
 from .outcome_log import OutcomeLog
@@ -53,7 +53,7 @@ class _Item:
 def record_outcome(
     db: Backend, table: str | None, key: str | None, word: str | None, at: str | None
 ) -> dict[str, Any]:
-    policy = policies.current(db).policy
+    policy = calibration.policy_in_force(db)
     guarded = layout.guarded(db, required(table, "table"))
     item = _read(db, policy, guarded, key, {"outcome": word, "at": at})
     _record(db, policy, guarded, [item])
@@ -66,7 +66,7 @@ def record_outcome(
 
 
 def record_outcomes(db: Backend, table: str | None, outcomes: str | None) -> list[dict[str, Any]]:
-    policy = policies.current(db).policy
+    policy = calibration.policy_in_force(db)
     guarded = layout.guarded(db, required(table, "table"))
     if outcomes is None or not outcomes.startswith("["):
         raise GateError(BAD_ARGUMENT, "the outcomes are not a JSON array", _ITEM)

@@ -79,8 +79,8 @@ def test_a_refused_bundle_changes_nothing_and_says_why(db, london):
     assert refusal(first._replace(payload=edited, digest=bundles.digest_of(edited))) == "forged"
     other_key = Ed25519PrivateKey.generate()
     assert refusal(federation.export_bundle(london, "london", other_key, 1)) == "forged"
+    unsigned = json.dumps({"payload": first.payload, "digest": first.digest})
     with pytest.raises(psycopg.Error, match="has no signature"):
-        unsigned = json.dumps({"payload": first.payload, "digest": first.digest})
         db.execute("SELECT linkgate.import_bundle(%s)", [unsigned])
     assert federation.import_bundle(db, first).recorded == 3
     assert refusal(first) == "repeated"

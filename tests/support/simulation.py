@@ -1,4 +1,4 @@
-"""Calibration with no server and a clock that the test moves. It keeps the lineage it would write."""
+"""Calibration with no server, on a clock that the test moves. It keeps its own lineage."""
 
 import json
 
