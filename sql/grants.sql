@@ -6,7 +6,7 @@ GRANT EXECUTE ON FUNCTION
     linkgate._load, linkgate._answer, linkgate._call_as_client, linkgate._as_owner,
     linkgate._as_caller, linkgate._key_text, linkgate.submit, linkgate.submit_many,
     linkgate.submit_staged, linkgate.check, linkgate.check_staged, linkgate.describe,
-    linkgate.assess
+    linkgate.assess, linkgate.run_decisions, linkgate.run_summary
 TO PUBLIC;
 
 -- The gate's own roles
@@ -54,9 +54,11 @@ TO linkgate_reviewer;
 
 -- Review
 GRANT EXECUTE ON FUNCTION
-    linkgate.approve, linkgate.reject, linkgate.retract, linkgate.reinstate, linkgate.promote
+    linkgate.approve, linkgate.reject, linkgate.retract, linkgate.reinstate, linkgate.promote,
+    linkgate.retract_item, linkgate.spot_check
 TO linkgate_reviewer, linkgate_admin;
-GRANT SELECT ON linkgate.review_queue, linkgate.db1_links, linkgate.stored_claims
+GRANT SELECT ON
+    linkgate.review_queue, linkgate.db1_links, linkgate.stored_claims, linkgate.retracted_links
 TO linkgate_reviewer;
 
 -- Auditors and admins read everything.

@@ -137,7 +137,7 @@ def approve(db: Backend, id: str | None, note: str | None, seen: str | None) -> 
         values = {name: change["to"] for name, change in columns.items()}
         values[judge.column["last_reviewed"]] = proposal["last_reviewed"]
     elif row[judge.column["link_legacy"]]:
-        claim, values = judge.claim_of(row), {}
+        claim, values = judge.claimed(row), {}
     else:
         link.clear()
         return link.result("approve", "kept")
@@ -167,7 +167,15 @@ def retract(db: Backend, table: str | None, key: str | None, note: str | None) -
             f"{link.table} has no link {link.key}",
             "Check the key. Only a stored link can be retracted.",
         )
-    event = link.log("retract", item=queue.close(db, link.table, link.key))
+    return _retract(db, link, queue.close(db, link.table, link.key))
+
+
+def retract_item(db: Backend, id: str | None, note: str | None, seen: str | None) -> dict[str, Any]:
+    return _retract(db, _open_item(db, id, note, seen)[0], int(id or 0))
+
+
+def _retract(db: Backend, link: _Link, item: int | None) -> dict[str, Any]:
+    event = link.log("retract", item=item)
     db.query(
         "INSERT INTO linkgate.retractions VALUES ($1, $2::jsonb, $3)"
         " ON CONFLICT (link_table, link_key) DO UPDATE SET event_id = $3",

@@ -124,3 +124,16 @@ RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_tem
 RETURN linkgate._run('review.promote', "table"::oid::text, key::text, note);
 COMMENT ON FUNCTION linkgate.promote IS
     'Store a claim that waits in DB1, overruling its weak evidence. A speculative score is refused.';
+
+CREATE OR REPLACE FUNCTION linkgate.retract_item(
+    id bigint, note text, latest_event bigint DEFAULT NULL
+) RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN linkgate._run('review.retract_item', id::text, note, latest_event::text);
+COMMENT ON FUNCTION linkgate.retract_item IS
+    'Retract the link of a review item, unless another reviewer has decided that item.';
+
+CREATE OR REPLACE VIEW linkgate.retracted_links AS
+SELECT retraction.link_table, retraction.link_key, event.at AS retracted_at,
+       event.body ->> 'role' AS db_role, event.body ->> 'note' AS note, event_id
+FROM linkgate.retractions AS retraction JOIN linkgate.lineage AS event ON event.id = event_id;
+COMMENT ON VIEW linkgate.retracted_links IS 'The links that no matcher may claim until reinstated.';

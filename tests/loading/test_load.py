@@ -20,6 +20,7 @@ from tests.support.links import (
     submit,
     upsert,
 )
+from tests.support.logins import login
 
 
 def lines(*links):
@@ -29,10 +30,6 @@ def lines(*links):
 def unstamped(*args, **fields):
     link = claim(*args, **fields)
     return {name: link[name] for name in link if name not in ("last_reviewed", "requires_review")}
-
-
-def login(connection):
-    return f"{connection.info.dsn} password={connection.info.password}"
 
 
 @pytest.fixture

@@ -1,0 +1,110 @@
+"""Applies one decision to many items. An item that fails stops no other."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import psycopg
+from psycopg.types.json import Jsonb
+
+from linkgate.database import Connection, explain_error, scalar
+from linkgate.errors import BadInput
+from linkgate.plpython.rules.names import quote
+from linkgate.policy.versions import read_version
+from linkgate.review.queue import Item
+from linkgate.transactions import transact
+
+# Few enough that no writer waits long for a link, and that one failure wastes little.
+_ITEMS_IN_A_TRANSACTION = 25
+_ON_AN_ITEM = {"approve": "approve", "reject": "reject", "retract": "retract_item"}
+# SQLSTATEs, or their classes, that would fail every item alike.
+_FATAL = ("08", "25", "53", "57", "58")
+NAMES = ("id", "latest_event", "link_table", "link_key")
+_ITEMS = """
+    jsonb_to_recordset(%(items)s) AS item (
+        id int8, latest_event int8, link_table text, link_key jsonb)"""
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: str  # approve, reject, retract, reinstate or promote
+    note: str
+    outcome: str | None = None  # what is true of the link, whatever becomes of the proposal
+    seen: int | None = None  # the latest event that the reviewer has looked at
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class Decided:
+    item: Item
+    link: str | None = None  # what became of it
+    error: str | None = None
+    outcome: str | None = None  # recorded, corrected, unchanged or no_claim
+    queued_again: bool = False  # it is still stored, though its outcome is a failure
+
+
+def outcome_words(connection: Connection) -> dict[str, list[str]]:
+    """The policy's words for each of the four outcomes."""
+    return dict(read_version(connection).document["outcomes"])
+
+
+def decide(connection: Connection, decision: Decision, items: Sequence[Item]) -> Iterator[Decided]:
+    """A dry run makes each decision and rolls it back, so it meets the same refusals."""
+    if not decision.note.strip():
+        raise BadInput("The note is blank. Say why: the lineage keeps it.")
+    for start in range(0, len(items), _ITEMS_IN_A_TRANSACTION):
+        batch = []
+        for item in items[start : start + _ITEMS_IN_A_TRANSACTION]:
+            if decision.seen is not None and (item.get("latest_event") or 0) > decision.seen:
+                yield Decided(item, error=f"it is newer than event {decision.seen}. Look at it.")
+            else:
+                batch.append(item)
+        if batch:
+            yield from _together(connection, decision, batch)
+
+
+def _together(connection: Connection, decision: Decision, items: list[Item]) -> list[Decided]:
+    try:
+        return transact(
+            connection, lambda: _apply(connection, decision, items), roll_back=decision.dry_run
+        )
+    except psycopg.Error as error:
+        if not error.sqlstate or error.sqlstate.startswith(_FATAL):
+            raise
+        if len(items) == 1:
+            return [Decided(items[0], error=". ".join(str(explain_error(error)).splitlines()))]
+        return [each for item in items for each in _together(connection, decision, [item])]
+
+
+def _apply(connection: Connection, decision: Decision, items: list[Item]) -> list[Decided]:
+    if decision.action in _ON_AN_ITEM and items[0].get("id") is not None:
+        call = f"{_ON_AN_ITEM[decision.action]}(id, %(note)s, latest_event)"
+    else:
+        call = f"{decision.action}(link_table::regclass, link_key, %(note)s)"
+    named = [{name: item.get(name) for name in NAMES} for item in items]
+    rows = connection.execute(
+        f"SELECT linkgate.{call} FROM {_ITEMS}", {"items": Jsonb(named), "note": decision.note}
+    )
+    results = [result for (result,) in rows]
+    if decision.outcome is None:
+        return [Decided(item, result["link"]) for item, result in zip(items, results, strict=True)]
+    # The outcome comes second, so that a failure on a link that stays stored is not forgotten.
+    return [
+        Decided(item, result["link"], None, *_record(connection, result, decision.outcome))
+        for item, result in zip(items, results, strict=True)
+    ]
+
+
+def _record(connection: Connection, result: dict[str, Any], word: str) -> tuple[str, bool]:
+    table, key = result["table"], Jsonb(result["key"])
+    outcome = Jsonb([{"key": result["key"], "outcome": word}])
+    query = "SELECT linkgate.record_outcomes(%s::regclass, %s) -> 0"
+    recorded = scalar(connection, query, [table, outcome])
+    if recorded["status"] == "invalid":
+        raise BadInput(f"--outcome {quote(word)}: {recorded['error']}. {recorded['hint']}")
+    queued = recorded["outcome"] == "failure" and scalar(
+        connection,
+        "SELECT EXISTS (SELECT FROM linkgate.review_queue WHERE link_table = %s AND link_key = %s)",
+        [table, key],
+    )
+    return recorded["status"], queued

@@ -1,0 +1,95 @@
+"""What waits for a reviewer: open items, claims in DB1 and retracted links."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import psycopg
+from psycopg.types.json import set_json_loads
+
+from linkgate.database import Connection, scalar
+from linkgate.errors import BadInput
+
+Item = dict[str, Any]
+
+# Evidence may hold a number with more digits than Python will read as an integer.
+_loads = partial(json.loads, parse_int=lambda text: int(text) if len(text) < 99 else text)
+
+
+class Shelf(NamedTuple):
+    """A view, with what stands for an item's id and latest event there."""
+
+    view: str
+    id: str
+    event: str
+    listed: tuple[str, ...]
+
+
+QUEUE = Shelf(
+    "review_queue",
+    "id",
+    "latest_event",
+    ("matcher", "reason", "cause", "stored_score", "proposed_score"),
+)
+DB1 = Shelf("db1_links", "event_id", "event_id", ("matcher", "reason", "confidence_score"))
+RETRACTED = Shelf("retracted_links", "event_id", "event_id", ("db_role", "note"))
+
+
+@dataclass(frozen=True)
+class Filters:
+    ids: Sequence[int] = ()
+    table: str | None = None
+    key: str | None = None  # as JSON
+    matcher: str | None = None
+    reason: str | None = None
+    cause: str | None = None
+
+
+def _where(shelf: Shelf, filters: Filters) -> tuple[str, list[Any]]:
+    wanted = {
+        f"{shelf.id} = ANY (%s::int8[])": list(filters.ids) or None,
+        "link_table = %s": filters.table,
+        "link_key = %s::jsonb": filters.key,
+    }
+    for name in ("matcher", "reason", "cause"):
+        if (value := getattr(filters, name)) is not None and name not in shelf.listed:
+            raise BadInput(f"linkgate.{shelf.view} has no {name}. Leave out --{name}.")
+        wanted[f"{name} = %s"] = value
+    given = {condition: value for condition, value in wanted.items() if value is not None}
+    return " AND ".join(given) or "true", list(given.values())
+
+
+def find(
+    connection: Connection,
+    filters: Filters,
+    shelf: Shelf = QUEUE,
+    *,
+    whole: bool = False,
+    limit: int | None = None,
+) -> list[Item]:
+    """Oldest first. Only a `whole` item has its evidence and its other columns."""
+    where, values = _where(shelf, filters)
+    columns = "*" if whole else ", ".join(("link_table", "link_key", *shelf.listed))
+    query = (
+        f"SELECT {columns}, {shelf.id} AS item, {shelf.event} AS event"
+        f" FROM linkgate.{shelf.view} WHERE {where} ORDER BY item LIMIT %s"
+    )
+    items = documents(connection, query, [*values, limit])
+    for item in items:
+        item["id"], item["latest_event"] = item.pop("item"), item.pop("event")
+    return items
+
+
+def count(connection: Connection, filters: Filters, shelf: Shelf = QUEUE) -> int:
+    where, values = _where(shelf, filters)
+    return int(
+        scalar(connection, f"SELECT count(*) FROM linkgate.{shelf.view} WHERE {where}", values)
+    )
+
+
+def documents(connection: Connection, query: str, values: Sequence[Any]) -> list[Item]:
+    with connection.cursor(row_factory=psycopg.rows.dict_row) as cursor:
+        set_json_loads(_loads, cursor)
+        return cursor.execute(query, values).fetchall()

@@ -1,0 +1,51 @@
+CREATE OR REPLACE FUNCTION linkgate.spot_check(
+    link_table text, size integer, seed text, matcher text DEFAULT NULL
+) RETURNS TABLE (
+    link_key jsonb, claimed_by text, at timestamptz, band integer, claimed_score integer,
+    verdict text, evidence jsonb
+) LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH policy AS MATERIALIZED (
+        SELECT ARRAY(SELECT jsonb_array_elements_text(document #> '{calibration,bands}')::integer)
+            AS edges
+        FROM linkgate.policies ORDER BY event_id DESC LIMIT 1
+    ), pairs AS MATERIALIZED (
+        SELECT pair.link_table, pair.link_key, coalesce(pair.matcher, '') AS matcher, pair.value,
+               edges[width_bucket(pair.claimed_score, edges)] AS band
+        FROM linkgate._outcome_events AS pair, policy
+        WHERE supersedes IS NULL
+    ), thickness AS (
+        SELECT pairs.matcher, band, count(value) AS pairs FROM pairs GROUP BY 1, 2
+    ), latest AS (
+        -- The claim that an outcome would be paired with.
+        SELECT DISTINCT ON (claim.link_key::text COLLATE "C", claim.matcher)
+               event_id, claim.link_key, coalesce(claim.matcher, '') AS matcher,
+               edges[width_bucket(claim.claimed_score::integer, edges)] AS band
+        FROM linkgate.decisions AS claim, policy
+        WHERE claim.link_table = spot_check.link_table AND score IS NOT NULL
+          AND (spot_check.matcher IS NULL OR claim.matcher = spot_check.matcher)
+          AND NOT flags && '{approved,promoted,rescored}'
+        ORDER BY claim.link_key::text COLLATE "C", claim.matcher, event_id DESC
+    ), drawn AS (
+        SELECT event_id, band, lot
+        FROM latest LEFT JOIN thickness USING (matcher, band),
+             sha256(convert_to(concat(seed, link_key, latest.matcher), 'UTF8')) AS lot
+        WHERE NOT EXISTS (
+            SELECT FROM pairs
+            WHERE pairs.link_table = spot_check.link_table AND pairs.link_key = latest.link_key
+              AND pairs.matcher = latest.matcher)
+        -- Each band gives one claim in each turn, and the thinnest go first.
+        ORDER BY row_number() OVER (PARTITION BY latest.matcher, band ORDER BY lot),
+                 coalesce(thickness.pairs, 0), lot
+        LIMIT size
+    )
+    SELECT claim.link_key, claim.matcher, claim.at, band, claim.claimed_score::integer,
+           CASE kind WHEN 'application' THEN 'passed' WHEN 'stage' THEN 'DB1'
+               WHEN 'hold' THEN 'held' ELSE reason END,
+           claim.evidence
+    FROM drawn, LATERAL (SELECT * FROM linkgate.decisions WHERE event_id = drawn.event_id OFFSET 0)
+        AS claim
+    ORDER BY lot
+$$;
+COMMENT ON FUNCTION linkgate.spot_check IS
+    'A seeded sample of a table''s claims that have no outcome, DB1 included, spread evenly over '
+    'matchers and bands. Bands with the fewest outcomes are served first.';
