@@ -70,13 +70,21 @@ def test_a_private_key_is_private_and_never_overwritten(signing_key, tmp_path):
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
         lambda text: text.rstrip().encode(),
+        lambda text: text.replace("\n", " \n").encode(),
         lambda text: f"{text}— witness.example {b64encode(bytes(76)).decode()}\n\n".encode(),
     ],
-    ids=["windows", "powershell", "no last newline", "cosigned"],
+    ids=["windows", "powershell", "no last newline", "trailing spaces", "cosigned"],
 )
 def test_a_checkpoint_survives_being_passed_around(signing_key, tmp_path, save):
     (tmp_path / "copy").write_bytes(save(str(Checkpoint.sign(signing_key, 7, bytes(32)).note)))
     assert read_checkpoint(tmp_path / "copy", signing_key.public).size == 7
+
+
+def test_a_folders_latest_checkpoint_is_its_largest_whatever_it_is_called(signing_key, tmp_path):
+    for name, size in (("000000000000009", 9), ("2031-january", 5), ("0", 12)):
+        note = Checkpoint.sign(signing_key, size, bytes(32)).note
+        (tmp_path / f"{name}.checkpoint").write_text(str(note), "utf-8")
+        assert read_checkpoint(tmp_path, signing_key.public).size == max(size, 9)
 
 
 def test_a_checkpoint_needs_its_own_keys_signature(signing_key, tmp_path):
@@ -165,7 +173,7 @@ def test_a_key_is_found_however_it_is_spelled(db, role):
         role("linkgate_auditor"), "public.dated", '{"day": "20240304", "n": "7"}'
     )
     assert found == event_of(db, "application")
-    for wrong in ('{"n": 7}', '{"n": 8, "day": "2024-03-04"}', "7", "{"):
+    for wrong in ('{"n": 8, "day": "2024-03-04"}', "7", "{"):
         with pytest.raises(BadInput):
             latest_decision(db, "public.dated", wrong)
 

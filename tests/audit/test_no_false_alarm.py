@@ -4,8 +4,9 @@ import random
 import secrets
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import psycopg
 import pytest
@@ -14,6 +15,7 @@ from psycopg.types.json import Jsonb
 from linkgate.audit.checkpoints import write_checkpoint
 from linkgate.audit.verify import verify
 from linkgate.database import connect, scalar
+from linkgate.errors import NoDatabase
 from linkgate.install import install
 from linkgate.server import temporary_server
 from tests.audit.logs import NOTE, event_of, record_outcomes, seal, tamper, write_history
@@ -92,6 +94,20 @@ def test_on_a_standby(signing_key, tmp_path):
             resume.start()
             assert passes(auditor, checkpoint) == passes(db, checkpoint)
             resume.join()
+
+            def remove_what_the_snapshot_needs(label, total):
+                db.execute("UPDATE linkgate.settings SET epoch = epoch")
+                db.execute("VACUUM linkgate.settings")
+                end = scalar(db, "SELECT pg_current_wal_insert_lsn()")
+                db.execute("SELECT pg_switch_wal()")
+                while scalar(replica, "SELECT pg_last_wal_replay_lsn() < %s", [end]):
+                    time.sleep(0.01)
+                return nullcontext(lambda done: None)
+
+            replica.execute("ALTER SYSTEM SET max_standby_streaming_delay = 0")
+            replica.execute("SELECT pg_reload_conf()")
+            with pytest.raises(NoDatabase, match="hot_standby_feedback"):
+                verify(auditor, progress=remove_what_the_snapshot_needs)
 
 
 def test_after_a_restore_and_sealing_goes_on(

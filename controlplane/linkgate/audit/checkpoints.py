@@ -15,6 +15,7 @@ from linkgate.errors import BadInput, Refused
 from linkgate.plpython.rules import merkle
 
 _SUFFIX = ".checkpoint"
+_OWN_NAME = re.compile("[0-9]{15}")
 _DECIMAL = re.compile("0|[1-9][0-9]{0,17}")
 
 
@@ -54,9 +55,25 @@ class Checkpoint:
             )
 
 
-def _files(path: Path) -> list[Path]:
-    """Oldest first: a name is the tree's size, padded."""
-    return sorted(path.glob(f"[0-9]*{_SUFFIX}"))
+def _read(file: Path, key: PublicKey | None) -> Checkpoint:
+    try:
+        checkpoint = Checkpoint.parse(read_text(file, "a checkpoint"))
+    except ValueError as error:
+        raise BadInput(f"{file} is not a checkpoint: {error}. Copy it again.") from None
+    if key:
+        checkpoint.require_signature(key, file)
+    return checkpoint
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.glob(f"*{_SUFFIX}") if not file.name.startswith("."))
+
+
+def _latest(files: list[Path], key: PublicKey | None) -> tuple[Checkpoint, Path]:
+    """Our own names sort by size. A file that somebody renamed has to be read to tell."""
+    own = [file for file in files if _OWN_NAME.fullmatch(file.stem)]
+    candidates = [*own[-1:], *(file for file in files if not _OWN_NAME.fullmatch(file.stem))]
+    return max(((_read(file, key), file) for file in candidates), key=lambda each: each[0].size)
 
 
 def _given_files(path: Path) -> list[Path]:
@@ -68,19 +85,12 @@ def _given_files(path: Path) -> list[Path]:
 
 def read_checkpoint(path: Path, key: PublicKey | None) -> Checkpoint:
     """A file's checkpoint, or a folder's latest. With a key, it must be signed by that key."""
-    file = _given_files(path)[-1]
-    try:
-        checkpoint = Checkpoint.parse(read_text(file, "a checkpoint"))
-    except ValueError as error:
-        raise BadInput(f"{file} is not a checkpoint: {error}. Copy it again.") from None
-    if key:
-        checkpoint.require_signature(key, file)
-    return checkpoint
+    return _latest(_given_files(path), key)[0]
 
 
 def read_checkpoints(path: Path, key: PublicKey) -> list[Checkpoint]:
     """A file's checkpoint, or all of a folder's."""
-    return [read_checkpoint(file, key) for file in _given_files(path)]
+    return [_read(file, key) for file in _given_files(path)]
 
 
 @dataclass(frozen=True)
@@ -98,10 +108,10 @@ def write_checkpoint(connection: Connection, key: SigningKey, folder: Path) -> W
     with _locked(folder), snapshot(connection):
         size, root = sealed_tree(connection)
         if files := _files(folder):
-            previous = read_checkpoint(files[-1], key.public)
-            _require_extension(connection, previous, files[-1], size, root)
+            previous, path = _latest(files, key.public)
+            _require_extension(connection, previous, path, size, root)
             if previous.size == size:
-                return Written(previous, files[-1], is_new=False)
+                return Written(previous, path, is_new=False)
         with stored_tree(connection, size) as subtrees:
             if merkle.Frontier.of(size, subtrees).root() != root:
                 raise Refused(

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -46,7 +47,7 @@ def open_folder(path: Path) -> Iterator[int]:
 
 
 def read_text(path: Path, what: str, max_bytes: int = 1 << 20) -> str:
-    """Undoes what editors and Windows do to text: byte order marks, CRLF and the last newline."""
+    """Undoes what editors and Windows do to text: byte order marks, and the ends of lines."""
     try:
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)
@@ -59,4 +60,4 @@ def read_text(path: Path, what: str, max_bytes: int = 1 << 20) -> str:
         text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text, as {what} is. Copy it again.") from None
-    return text.replace("\r\n", "\n").strip() + "\n"
+    return "".join(line.rstrip(" \t") + "\n" for line in re.split("\r\n?|\n", text.strip()))

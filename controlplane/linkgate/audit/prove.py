@@ -6,19 +6,11 @@ from linkgate.audit import tables
 from linkgate.audit.checkpoints import Checkpoint
 from linkgate.audit.checks.bodies import DECISION_KINDS
 from linkgate.audit.proofs import ConsistencyProof, InclusionProof
-from linkgate.audit.snapshot import pin, sealed_tree, snapshot, stored_tree
-from linkgate.database import Connection, records, scalar
+from linkgate.audit.snapshot import sealed_tree, snapshot, stored_tree
+from linkgate.database import Connection, scalar
 from linkgate.errors import BadInput, Refused
 from linkgate.plpython.rules import merkle
 from linkgate.plpython.rules.events import entry
-from linkgate.plpython.rules.link_keys import (
-    KEY_COLUMNS_SQL,
-    PINNED_SETTINGS,
-    KeyColumn,
-    key_sql,
-    literal,
-    quote,
-)
 
 _MISMATCH = "The log was altered, or this is another database. Run `linkgate verify --checkpoint`."
 
@@ -77,27 +69,13 @@ def latest_decision(connection: Connection, table: str, key: str) -> int:
         members = None
     if not isinstance(members, dict) or not members:
         raise BadInput('A key is a JSON object, like \'{"source_id": "a", "target_id": "b"}\'.')
-    query = (
+    spelled = "SELECT (linkgate.explain_by_name(%s, %s::jsonb) -> 'key')::text"
+    latest = (
         "SELECT max(id) FROM (SELECT * FROM linkgate.lineage WHERE link_key = %s::jsonb OFFSET 0)"
         " AS event WHERE link_table = %s AND kind = ANY (%s)"
     )
-    with snapshot(connection):
-        spelled = _spelled(connection, table, key, list(members))
-        id: int | None = scalar(connection, query, [spelled, table, list(DECISION_KINDS)])
+    key = scalar(connection, spelled, [table, key])
+    id: int | None = scalar(connection, latest, [key, table, list(DECISION_KINDS)])
     if id is None:
         raise BadInput(f"The lineage has no decision on that key in {table}. Check both.")
     return id
-
-
-def _spelled(connection: Connection, table: str, key: str, names: list[str]) -> str:
-    """The key as the lineage has it, or as given where the table is gone."""
-    query = KEY_COLUMNS_SQL.format(table="to_regclass(%s)")
-    query = f"SELECT *, format_type(type_oid, -1) AS sql FROM ({query}) AS c WHERE name = ANY (%s)"
-    columns = records(connection, query, [table, names])
-    if len(columns) < len(names):
-        return key
-    pin(connection, PINNED_SETTINGS)
-    spelling = key_sql((KeyColumn(c["name"], c["type"]) for c in columns), "link", pinned=True)
-    record = ", ".join(f"{quote(c['name'])} {c['sql']}" for c in columns)
-    query = f"SELECT {spelling}::text FROM jsonb_to_record({literal(key)}) AS link ({record})"
-    return str(scalar(connection, query))

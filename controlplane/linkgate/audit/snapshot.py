@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
-from psycopg import RawCursor
+from psycopg import RawCursor, errors
 from psycopg.pq import TransactionStatus
 
 from linkgate.database import Connection, scalar
-from linkgate.errors import BadInput, Refused
+from linkgate.errors import BadInput, NoDatabase, Refused
 from linkgate.plpython.rules.merkle import EMPTY_ROOT, Subtrees
 from linkgate.plpython.rules.seals import DamagedTree, StoredTree
 
@@ -19,6 +19,7 @@ _SETTINGS = {
     "standard_conforming_strings": "on",
     "jit": "off",
     "statement_timeout": "0",
+    "lock_timeout": "0",
     "idle_in_transaction_session_timeout": "0",
 }
 _ROWS_AT_ONCE = 1000
@@ -29,13 +30,25 @@ _cursor_numbers = count()
 def snapshot(connection: Connection) -> Iterator[None]:
     """A caller that is in a transaction already shares that transaction's snapshot."""
     nested = connection.info.transaction_status != TransactionStatus.IDLE
-    with connection.transaction(force_rollback=True):
+    with _conflicts_explained(), connection.transaction(force_rollback=True):
         if not nested:
             connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         elif scalar(connection, "SHOW transaction_isolation").startswith("read "):
             raise BadInput("This needs one snapshot. End the transaction, or use REPEATABLE READ.")
         pin(connection, _SETTINGS)
         yield
+
+
+@contextmanager
+def _conflicts_explained() -> Iterator[None]:
+    """A cancelled read is no finding, so it must not get a finding's exit code."""
+    try:
+        yield
+    except (errors.SerializationFailure, errors.DeadlockDetected) as error:
+        raise NoDatabase(
+            f"The server ended this read: {error.diag.message_primary}. Run it again. On a "
+            "standby, set hot_standby_feedback = on or raise max_standby_streaming_delay."
+        ) from error
 
 
 def pin(connection: Connection, settings: Mapping[str, str]) -> None:
