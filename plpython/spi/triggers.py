@@ -13,9 +13,11 @@ from .errors import RETRY, GateError
 from .judge import Judge
 from .state import State
 
+# The times are numbers, because their text changes with TimeZone and DateStyle, even mid-statement.
 _BEGIN_SQL = f"""
     SELECT epoch, audit_role, audit_proven_on, pg_trigger_depth() AS depth, {lineage.WHO_SQL},
-           now()::text AS transaction, statement_timestamp()::text AS statement,
+           date_part('epoch', now()) AS transaction,
+           date_part('epoch', statement_timestamp()) AS statement,
            current_setting('transaction_isolation') NOT LIKE 'read%' AS old_snapshot,
            EXISTS (SELECT FROM linkgate.retractions WHERE link_table = $1) AS has_retractions
     FROM linkgate.settings
@@ -26,7 +28,7 @@ class Gate:
     def __init__(self, db: Backend) -> None:
         self._db = db
         self._state: State | None = None
-        self._transaction = self._statement = ""
+        self._transaction = self._statement = 0.0
         self._nested = False
         self.audit = Audit(db)
         self.who: dict[str, str] = {}
@@ -113,7 +115,7 @@ class Gate:
 
     @contextmanager
     def ticket(self, table: str, key: str | None, ticket: Ticket) -> Iterator[None]:
-        """Good once for the link with that key, or with None for every row whose claim is kept."""
+        """Good once for the link with that key, or with None for every row that is stamped DUE."""
         self.tickets[table, key] = ticket
         try:
             yield
