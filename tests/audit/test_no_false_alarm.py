@@ -10,17 +10,28 @@ from contextlib import nullcontext, suppress
 
 import psycopg
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from psycopg.types.json import Jsonb
 
+from linkgate import federation
 from linkgate.audit.checkpoints import write_checkpoint
 from linkgate.audit.verify import verify
 from linkgate.database import connect, scalar
 from linkgate.errors import NoDatabase
 from linkgate.install import install
 from linkgate.server import temporary_server
-from tests.audit.logs import NOTE, event_of, record_outcomes, seal, tamper, write_history
+from tests.audit.logs import (
+    NOTE,
+    event_of,
+    item_of,
+    record_outcomes,
+    seal,
+    tamper,
+    undone,
+    write_history,
+)
 from tests.support.links import TABLE, claim, deploy, insert, key, set_factor, stored, upsert
-from tests.support.servers import SETTINGS, VERSION
+from tests.support.servers import SETTINGS, VERSION, temporary_database
 
 CLAIM_COLUMNS = """
     confidence_score smallint, confidence_tier varchar(20), evidence json, match_method text,
@@ -150,6 +161,8 @@ def test_under_another_server_encoding(server, encoding):
                 db.execute("SET client_encoding = LATIN1")
                 result = passes(db)
                 assert (result.links, result.audit_rows, result.unsealed) == (1, 1, 0)
+                tamper(db, r"UPDATE linkgate.lineage SET kind = E'\xff' WHERE id = 1")
+                assert verify(db).problems[0].check == "hash"
         finally:
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
@@ -240,6 +253,57 @@ def test_a_table_that_left_the_gate_and_came_back_with_rows(db):
     assert result.notes[0].startswith(f"1 rows of {TABLE} are not adopted")
     tamper(db, f"UPDATE {TABLE} SET link_legacy = false WHERE link_stamp IS NULL")  # publishes it
     assert "no event put it there" in verify(db).problems[0].message
+
+
+def test_through_adoption_and_the_review_of_legacy_rows(db, cli):
+    deploy(db, tables={TABLE: None})
+    huge = f"UPDATE {TABLE} SET evidence = '[1e9999]' WHERE source_id = 'a:5'"
+    insert(db, claim(1), claim(2, 30), claim(3, 999), claim(4, evidence=None), claim(5), claim(6))
+    db.execute(huge)
+    deploy(db, tables={TABLE: {"key": ["source_id", "target_id"]}})
+    upsert(db, claim(6, 20))
+    assert passes(db).unadopted == 6
+    assert cli("adopt", TABLE).exit_code == 0
+    assert (passes(db).unadopted, passes(db).notes) == (0, [])
+    for action, n in (("approve", 2), ("reject", 3), ("reject", 6)):
+        db.execute(f"SELECT linkgate.{action}(%s, %s)", [item_of(db, n), NOTE])
+    upsert(db, claim(4))
+    assert passes(db).links == 5
+
+    for damage, said in (
+        (huge.replace("1e9999", "1e9998"), "in evidence"),
+        (f"UPDATE {TABLE} SET link_legacy = false WHERE source_id = 'a:3'", "in link_legacy"),
+        (f"INSERT INTO {TABLE} (source_id, target_id) VALUES ('a', 'b')", "no event put it"),
+    ):
+        with undone(db):
+            tamper(db, damage)
+            assert said in verify(db).problems[0].message
+
+
+def test_after_trials_corrections_imports_rescoring_and_promotion(db, cli, server, template):
+    site_key = Ed25519PrivateKey.generate()
+    sites = {"london": {"public_key": federation.public_key(site_key)}}
+    deploy(db, matchers={"m": {}}, federation={"sites": sites})
+    insert(db, *(claim(n, matcher="m") for n in range(12)))
+    insert(db, claim(20, evidence=[{"signal_name": "guess", "weight": 1, "source": "inference"}]))
+    db.execute("SELECT linkgate.promote(%s, %s, %s)", [TABLE, Jsonb(key(20)), NOTE])
+    for action in ("retract", "reinstate"):
+        db.execute(f"SELECT linkgate.{action}(%s, %s, %s)", [TABLE, Jsonb(key(11)), NOTE])
+    trial = {"key": key(30), "outcome": "failure", "trial": {"matcher": "m", "claimed_score": 90}}
+    db.execute("SELECT linkgate.record_outcomes(%s, %s)", [TABLE, Jsonb([trial])])
+    with temporary_database(server, template) as other, connect(other) as london:
+        insert(london, *(claim(n, matcher="m") for n in range(10)))
+        record_outcomes(london, range(10), "partial")
+        london.execute("CALL linkgate.tick()")
+        federation.share(london, "london", site_key, db)
+        passes(london)
+    for word in ("success", "partial"):
+        record_outcomes(db, range(6), word)
+        db.execute("CALL linkgate.tick()")
+    assert cli("rescore", "--table", TABLE).exit_code == 0
+    db.execute("SELECT linkgate.approve(%s, %s)", [item_of(db, 0), NOTE])
+    assert stored(db, 0)["confidence_score"] < 90
+    assert passes(db).notes == []
 
 
 def test_row_level_security_is_reported_only_where_it_can_hide_rows(db, role):

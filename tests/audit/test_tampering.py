@@ -1,6 +1,8 @@
 """Each thing that a superuser might do, and what `verify` then names."""
 
 import json
+from collections import Counter
+from contextlib import nullcontext
 
 import pytest
 
@@ -75,6 +77,15 @@ def test_the_untouched_log_passes_and_has_something_for_every_check(history):
     assert result.links == scalar(history, f"SELECT count(*) FROM {TABLE}") == 310
     assert (result.audit_rows, result.seals) == (8, 4)
     assert scalar(history, f"SELECT confidence_score FROM {TABLE} WHERE source_id = 'a:30'") < 94
+
+
+def test_progress_counts_every_event(history):
+    done = Counter()
+
+    def progress(label, total):
+        return nullcontext(lambda amount: done.update({label: amount}))
+
+    assert verify(history, progress=progress).events == done["Events"]
 
 
 def test_the_edits_below_cover_every_column(history):
