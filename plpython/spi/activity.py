@@ -4,7 +4,6 @@ No event is kept here: errors and nested writes would lose or invent some. The l
 the transition tables, and these notes only save work that cannot be needed.
 """
 
-from collections import Counter
 from typing import Any, NamedTuple
 
 from ..rules.claims import Claim
@@ -36,7 +35,7 @@ class Frame:
     def __init__(self) -> None:
         # An upsert's BEFORE UPDATE directly follows its BEFORE INSERT, but sees calibrated values.
         self.last_insert: Decision | None = None
-        self.refused: Counter[str] = Counter()
+        self.refused: dict[str, int] = {}  # by reason
 
 
 class Activity:

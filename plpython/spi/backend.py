@@ -13,12 +13,32 @@ Row = dict[str, Any]
 
 _TYPES = {str: "text", type(None): "text", int: "int8", bool: "bool", bytes: "bytea"}
 _MAX_PLANS = 500
+_USES_OF_A_PLAN = 1000
 _CLIENT_ENTRIES = {
     **dict.fromkeys(("submit", "submit_many", "check", "assess"), "clients"),
     **dict.fromkeys(("submit_staged", "check_staged", "describe"), "staged"),
 }
 
-to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
+_encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+# JSONEncoder.encode builds this anew on every call, which is half the cost of a small value.
+_encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, _encoder.default, json.encoder.encode_basestring, None, ":", ",", False, False, False
+)
+
+
+def to_json(value: Any) -> str:
+    return "".join(_encode(value, 0))
+
+
+class _Plan:
+    """Planned again now and then: a scan that suited a small table would go quadratic when a bulk
+    statement fills that table."""
+
+    __slots__ = ("execute", "next_planning", "uses")
+
+    def __init__(self) -> None:
+        self.execute: Callable[[Sequence[Any]], Sequence[Row]]
+        self.uses = self.next_planning = 0
 
 
 class RawJson(str):
@@ -35,7 +55,7 @@ class Backend:
     def __init__(self, plpy: Any, code_hash: str) -> None:
         self.plpy = plpy
         self.code_hash = code_hash
-        self._plans: dict[tuple[str, ...], Any] = {}
+        self._plans: dict[tuple[str, ...], _Plan] = {}
         self._task: Callable[[], None] | None = None
 
     @cached_property
@@ -52,9 +72,12 @@ class Backend:
         if plan is None:
             if len(self._plans) >= _MAX_PLANS:
                 self._plans.clear()
-            plan = self._plans[key] = self.plpy.prepare(sql, key[1:])
-        rows: Sequence[Row] = plan.execute(values)
-        return rows
+            plan = self._plans[key] = _Plan()
+        if plan.uses == plan.next_planning:
+            plan.execute = self.plpy.prepare(sql, key[1:]).execute
+            plan.next_planning += _USES_OF_A_PLAN
+        plan.uses += 1
+        return plan.execute(values)
 
     def query_once(self, sql: str, *values: Any) -> Sequence[Row]:
         """Plan for these very rows, and keep nothing."""

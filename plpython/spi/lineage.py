@@ -9,13 +9,14 @@ from ..rules.events import HASH_SQL, event_hash
 from .backend import Backend, Row, to_json
 from .errors import CORRUPT, GateError
 
+_GROUPED_IDS = "min(id), array_agg(id) FROM appended GROUP BY id >> 12"
 NEXT_ID = "nextval('linkgate.event_ids')"
 # Inside a definer function, current_user is the function's owner.
 WHO_SQL = (
-    "coalesce(nullif(current_setting('role'), 'none'), session_user::text) AS role,"
-    " session_user::text AS login, left(current_setting('linkgate.run', true), 200) AS run"
+    "current_setting('role') AS role, session_user AS login,"
+    " current_setting('linkgate.run', true) AS run"
 )
-
+_LONGEST_RUN = 200
 # Evidence may hold a number with more digits than Python will read as an integer.
 _decode = json.JSONDecoder(
     parse_int=lambda text: int(text) if len(text) < 99 else float(text)
@@ -40,11 +41,13 @@ def timestamp_sql(micros: str) -> str:
     return f"timestamptz 'epoch' + {micros} * interval '1 microsecond'"
 
 
-def append_sql(events: str) -> str:
+def append_sql(events: str, few: bool = False) -> str:
     """WITH clauses that append what `events` selects, and name its (id, link_key) `appended`.
 
-    `events` gives id, micros, kind, link_table, link_key (jsonb) and body (text).
+    `events` gives id, micros, kind, link_table, link_key (jsonb) and body (text). For `few`
+    events, grouping their ids would cost more than it saves.
     """
+    ids = "id, ARRAY[id] FROM appended" if few else _GROUPED_IDS
     return f"""
         appended AS (
             INSERT INTO linkgate.lineage
@@ -52,18 +55,17 @@ def append_sql(events: str) -> str:
             FROM ({events} OFFSET 0) AS event (id, micros, kind, link_table, link_key, body)
             RETURNING id, link_key
         ), queued AS (
-            INSERT INTO linkgate.unsealed
-            SELECT min(id), array_agg(id) FROM appended GROUP BY id >> 12
+            INSERT INTO linkgate.unsealed SELECT {ids}
         )"""
 
 
 def who_from(row: Row) -> dict[str, str]:
     """The members that name who acted, from a row of WHO_SQL. Defaults are left out for size."""
-    who = {"role": row["role"]}
-    if row["login"] != row["role"]:
+    who = {"role": row["login"] if row["role"] == "none" else row["role"]}
+    if row["login"] != who["role"]:
         who["login"] = row["login"]
     if row["run"]:
-        who["run"] = row["run"]
+        who["run"] = row["run"][:_LONGEST_RUN]
     return who
 
 
@@ -73,7 +75,7 @@ def who(db: Backend) -> dict[str, str]:
 
 _APPEND_ONE = (
     "WITH "
-    + append_sql(f"SELECT {NEXT_ID}, $1, $2, $3, $4::jsonb, $5")
+    + append_sql(f"SELECT {NEXT_ID}, $1, $2, $3, $4::jsonb, $5", few=True)
     + " SELECT id FROM appended"
 )
 

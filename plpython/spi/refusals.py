@@ -11,7 +11,7 @@ from .audit import Attempt
 from .backend import Backend, to_json
 from .errors import BLOCKED, GateError
 from .guardable import GATE_OWNED
-from .row_json import bounded, evidence_json, with_member
+from .row_json import evidence_json, row_json
 
 if TYPE_CHECKING:
     from .judge import Judge
@@ -27,6 +27,7 @@ class Refusals:
         self._name = judge.name
         self._rejects = judge.layout.table.on_block == "reject"
         self._unaudited = {judge.column[field] for field in (*GATE_OWNED, "evidence")}
+        self._evidence_name = to_json(judge.column["evidence"])
         self._texts: dict[tuple[Any, ...], tuple[str, str]] = {}
 
     def collect(self, decision: Decision) -> bool:
@@ -55,9 +56,9 @@ class Refusals:
             return None
         held = verdict.action == HOLD
         refused = activity.frame(gate.depth()).refused
-        refused[attempt.reason] += 1
+        refused[attempt.reason] = refused.get(attempt.reason, 0) + 1
         raises = self._rejects and not held
-        if not raises and refused.total() > WARNINGS_IN_A_STATEMENT:
+        if not raises and sum(refused.values()) > WARNINGS_IN_A_STATEMENT:
             return None
         gate.audit.flush()  # a client is told of no block that could still be lost
         message = (
@@ -71,12 +72,11 @@ class Refusals:
 
     def sum_up(self, frame: Frame) -> None:
         refused = frame.refused
-        if not refused:
-            return
-        if refused.total() > WARNINGS_IN_A_STATEMENT:
+        total = sum(refused.values())
+        if total > WARNINGS_IN_A_STATEMENT:
             self._db.plpy.warning(
-                f"linkgate blocked or held {refused.total()} links in {self._name}",
-                detail=to_json(dict(refused.most_common())),
+                f"linkgate blocked or held {total} links in {self._name}",
+                detail=to_json(refused),
                 hint="linkgate.confidence_audit has each, with its report.",
                 sqlstate="01L02",
             )
@@ -115,20 +115,22 @@ class Refusals:
         key = to_json(judge.layout.key_of(self._db, row))
         evidence = evidence_json(claim.evidence, verdict.step is not None)
         if attempted is None:
-            values = {name: bounded(row[name]) for name in row if name not in self._unaudited}
+            values = row.copy()
+            for name in self._unaudited:
+                values.pop(name, None)
             # An upsert's row holds a calibrated score by now.
             values[judge.column["confidence_score"]] = claim.score
-            values[judge.column["confidence_tier"]] = bounded(claim.tier)
-            attempted = with_member(to_json(values), judge.column["evidence"], evidence)
+            values[judge.column["confidence_tier"]] = claim.tier
+            attempted = f"{row_json(values)[:-1]},{self._evidence_name}:{evidence}}}"
         report, members = self._report_and_members(decision, purpose)
         report = f'{report[:-1]},"key":{key}}}'
-        body = f'{members[:-1]},"audit":"{audit_digest(report, attempted)}",{to_json(who)[1:]}'
+        body = f'{members[:-1]},"audit":"{audit_digest(report, attempted)}",{self._gate.who_json}'
         return Attempt(
             str(lineage.now()),
             verdict.action,
             self._name,
             key,
-            f'{body[:-1]},"evidence":{evidence}}}' if verdict.step else body,
+            f'{body},"evidence":{evidence}}}' if verdict.step else body + "}",
             "" if claim.score is None else str(claim.score),
             str(verdict.reason),
             to_json(who["role"]),

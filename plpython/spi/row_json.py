@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from hashlib import sha256
 from math import isfinite
 from typing import Any
@@ -36,6 +37,14 @@ def bounded(value: Any) -> Any:
         return value
     digest = sha256(text.encode()).hexdigest()
     return {"truncated": text[:_PREFIX], "length": len(text), "sha256": digest}
+
+
+def row_json(values: dict[str, Any]) -> str:
+    with suppress(TypeError, ValueError):  # most rows hold nothing that needs converting
+        text = to_json(values)
+        if len(text) <= MAX_BYTES:
+            return text
+    return to_json({name: bounded(value) for name, value in values.items()})
 
 
 def was_truncated(value: Any) -> bool:

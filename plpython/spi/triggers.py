@@ -8,7 +8,7 @@ from typing import Any
 from . import fences, lineage
 from .activity import Activity, Decision, Ticket
 from .audit import Audit
-from .backend import Backend
+from .backend import Backend, to_json
 from .errors import RETRY, GateError
 from .judge import Judge
 from .state import State
@@ -18,7 +18,7 @@ _BEGIN_SQL = f"""
     SELECT epoch, audit_role, audit_proven_on, pg_trigger_depth() AS depth, {lineage.WHO_SQL},
            date_part('epoch', now()) AS transaction,
            date_part('epoch', statement_timestamp()) AS statement,
-           current_setting('transaction_isolation') NOT LIKE 'read%' AS old_snapshot,
+           current_setting('transaction_isolation') AS isolation,
            EXISTS (SELECT FROM linkgate.retractions WHERE link_table = $1) AS has_retractions
     FROM linkgate.settings
 """
@@ -29,9 +29,11 @@ class Gate:
         self._db = db
         self._state: State | None = None
         self._transaction = self._statement = 0.0
+        self._judges: dict[str, Judge] = {}
         self._nested = False
         self.audit = Audit(db)
         self.who: dict[str, str] = {}
+        self.who_json = ""  # the same, as members to put in an event's body
         self.old_snapshot = False
         self.reloaded = False  # in this transaction
         self.activity: defaultdict[str, Activity] = defaultdict(Activity)
@@ -48,11 +50,13 @@ class Gate:
             for activity in self.activity.values():
                 activity.start_statement()
         self._statement = row["statement"]
-        self.who = lineage.who_from(row)
-        self.old_snapshot = row["old_snapshot"]
+        who = lineage.who_from(row)
+        if who != self.who:
+            self.who, self.who_json = who, to_json(who)[1:-1]
+        self.old_snapshot = not row["isolation"].startswith("read")
         if self._state is None or self._state.epoch != row["epoch"]:
             self._state = State(self._db, self, self._state)
-            self.reloaded = True
+            self._judges, self.reloaded = self._state.judges, True
         mode = self._state.deployed.policy.gate.audit
         self.audit.settings = (mode, row["audit_proven_on"], row["audit_role"])
         if table:
@@ -80,7 +84,7 @@ class Gate:
 
     def judge(self, td: dict[str, Any]) -> str | None:
         name = td["args"][0]
-        judge, activity = self._began(name), self.activity[name]
+        judge, activity = self._judges.get(name) or self._began(name), self.activity[name]
         activity.rows += 1
         try:
             if td["old"] is None:

@@ -20,6 +20,7 @@ CREATE TABLE linkgate.unsealed (
     first_id bigint PRIMARY KEY,
     ids bigint[] NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+ALTER TABLE linkgate.unsealed ALTER ids SET STORAGE EXTERNAL;  -- gone too soon to be worth packing
 
 CREATE TABLE linkgate.confidence_audit (
     id bigint PRIMARY KEY,

@@ -1,0 +1,104 @@
+"""The three things that a write benchmark compares, and the synthetic claims that it sends them."""
+
+import json
+import random
+import secrets
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from linkgate import scripts
+from linkgate.database import Connection, connect
+from linkgate.install import install
+from linkgate.plpython.rules.claims import METHODS, tier_of
+from linkgate.server import Server
+
+NO_TRIGGER, BASELINE, LINKGATE = CONTENDERS = ("no trigger", "baseline", "linkgate")
+COLUMNS = (
+    "source_id, target_id, confidence_score, confidence_tier, evidence, match_method,"
+    " last_reviewed, requires_review, matcher"
+)
+# fsync stays on. Checkpoints are kept out of the timed runs, for every contender alike.
+SETTINGS = {"shared_buffers": "1GB", "max_wal_size": "16GB", "checkpoint_timeout": "1h"}
+
+_SIGNALS = ("full_name", "birth_year", "death_year", "nationality", "gallery", "ulan_id", "medium")
+_SOURCES = ("direct_observation", "session_context", "persistent_memory")
+
+
+def _evidence(chance: random.Random, now: datetime) -> str:
+    """Two to five signals with their own weights. Some speak against; a quarter give a source."""
+    signals: list[dict[str, object]] = [
+        {"signal_name": name, "weight": round(chance.uniform(0.3, 1), 3)}
+        for name in chance.sample(_SIGNALS, chance.randint(2, 5))
+    ]
+    if len(signals) > 2 and chance.random() < 0.2:
+        signals[-1]["weight"] = -round(chance.uniform(0.01, 0.2), 3)
+    if chance.random() < 0.25:
+        for signal in signals:
+            signal["source"] = chance.choice(_SOURCES)
+        seen = now - timedelta(seconds=chance.randrange(30 * 86400))
+        signals[0]["observed_at"] = seen.isoformat(timespec="seconds")
+    return json.dumps(signals)
+
+
+def copy_text(count: int, first: int = 0, blocked: float = 0, seed: int = 1, gain: int = 0) -> bytes:
+    """Claims in COPY's text format. With the same seed, `gain` raises the same links' scores."""
+    chance, now, lines = random.Random(seed), datetime.now(UTC), []
+    for n in range(first, first + count):
+        score = gain + (chance.randint(0, 45) if chance.random() < blocked else chance.randint(50, 97))
+        row = (
+            f"left:{n}", f"right:{chance.randrange(10**7)}", score, tier_of(score),
+            _evidence(chance, now), chance.choice(METHODS), now, "f", f"m{chance.randrange(3)}",
+        )  # fmt: skip
+        lines.append("\t".join(map(str, row)) + "\n")
+    return "".join(lines).encode()
+
+
+def copy_into(connection: Connection, table: str, text: bytes) -> None:
+    with connection.cursor().copy(f"COPY {table} ({COLUMNS}) FROM STDIN") as copy:
+        copy.write(text)
+
+
+def stage(connection: Connection, text: bytes) -> None:
+    """Fill the table `claims`, which the timed statements select from."""
+    connection.execute(
+        "DROP TABLE IF EXISTS claims;"
+        f" CREATE TABLE claims AS SELECT 0 AS n, {COLUMNS} FROM db2.entity_links WITH NO DATA;"
+        " ALTER TABLE claims ALTER n SET NOT NULL, ALTER n ADD GENERATED ALWAYS AS IDENTITY"
+    )
+    copy_into(connection, "claims", text)
+    connection.execute("VACUUM ANALYZE claims")
+
+
+@contextmanager
+def worker(dsn: str) -> Iterator[None]:
+    command = [sys.executable, "-m", "linkgate", "worker", "--dsn", dsn]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield
+            if process.poll() is not None:
+                raise RuntimeError("the worker stopped during the run")
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def database(server: Server, contender: str) -> Iterator[str]:
+    """A new database that has db2.entity_links, guarded as `contender` guards it."""
+    name = f"bench_{secrets.token_hex(4)}"
+    with connect(server.dsn()) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        try:
+            with connect(server.dsn(dbname=name)) as connection:
+                if contender == LINKGATE:
+                    install(connection, starter=True)
+                else:
+                    connection.execute(scripts.script("starter.sql").text)
+                if contender == BASELINE:
+                    connection.execute(Path(__file__).with_name("baseline.sql").read_text())
+            yield server.dsn(dbname=name)
+        finally:
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
