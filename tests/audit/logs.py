@@ -63,24 +63,25 @@ def write_history(db, audit="auto"):
 
 # Pairs of statements that switch a trigger off and on again, event triggers first.
 _SWITCHES = """
-    SELECT format('ALTER EVENT TRIGGER %I DISABLE', evtname),
-           format('ALTER EVENT TRIGGER %I ENABLE ALWAYS', evtname), 1 AS place
+    SELECT format('ALTER EVENT TRIGGER %%I DISABLE', evtname),
+           format('ALTER EVENT TRIGGER %%I ENABLE ALWAYS', evtname), 1 AS place
     FROM pg_event_trigger
     UNION ALL
-    SELECT format('ALTER TABLE %s DISABLE TRIGGER %I', tgrelid::regclass, tgname),
-           format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', tgrelid::regclass, tgname), 2
-    FROM pg_trigger WHERE tgenabled = 'A' AND tgparentid = 0
+    SELECT format('ALTER TABLE %%s DISABLE TRIGGER %%I', tgrelid::regclass, tgname),
+           format('ALTER TABLE %%s ENABLE ALWAYS TRIGGER %%I', tgrelid::regclass, tgname), 2
+    FROM pg_trigger JOIN pg_class ON pg_class.oid = tgrelid
+    WHERE tgenabled = 'A' AND strpos(%s, relname) > 0
     ORDER BY place
 """
 
 
 def tamper(db, statement, values=None):
-    """Run a statement with every one of linkgate's triggers off."""
-    off, on, _ = zip(*db.execute(_SWITCHES), strict=True)
+    """Run a statement with linkgate's triggers off on the tables that it names."""
+    switches = db.execute(_SWITCHES, [statement]).fetchall()
     with db.transaction():
-        db.execute(";".join(off))
+        db.execute(";".join(off for off, _, _ in switches))
         db.execute(statement, values)
-        db.execute(";".join(reversed(on)))
+        db.execute(";".join(on for _, on, _ in reversed(switches)))
 
 
 @contextmanager

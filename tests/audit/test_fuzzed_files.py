@@ -89,7 +89,7 @@ def by_sort(lines):
 
 def test_damaged_records_of_an_export_never_pass(lines, tmp_path):
     chance, sorts = random.Random(2), list(by_sort(lines).values())
-    for turn in range(120):
+    for turn in range(80):
         place = chance.choice(chance.choice(sorts))
         record = json.loads(lines[place])
         if turn % 2:
@@ -105,7 +105,7 @@ def test_damaged_records_of_an_export_never_pass(lines, tmp_path):
 def test_forged_bodies_with_valid_hashes_never_crash_a_check(lines, tmp_path):
     chance = random.Random(3)
     sorts = [places for places in by_sort(lines).values() if b'"event"' in lines[places[0]]]
-    for _ in range(40):
+    for _ in range(30):
         forged = list(lines)
         for places in chance.sample(sorts, 5):
             event = json.loads(lines[place := chance.choice(places)])

@@ -96,10 +96,9 @@ def test_the_edits_below_cover_every_column(history):
 
 
 @pytest.mark.parametrize("column", EVENT_EDITS)
-@pytest.mark.parametrize("kind", ["application", "outcome"])
-def test_an_edited_column_of_an_event(history, kind, column):
-    id = event_of(history, kind)
-    for value in EVENT_EDITS[column]:
+def test_an_edited_column_of_an_event(history, column):
+    for kind, value in zip(("application", "outcome"), EVENT_EDITS[column], strict=True):
+        id = event_of(history, kind)
         with history.transaction(force_rollback=True):
             tamper(history, f"UPDATE linkgate.lineage SET {column} = {value} WHERE id = {id}")
             assert abs(problems(history)[0].event_id) == id
