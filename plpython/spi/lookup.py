@@ -13,7 +13,7 @@ from .layout import Layout, canonical_key
 
 
 def spelled_key(db: Backend, table: str, key: str | None) -> RawJson:
-    """By the last policy that named the table. Once its columns are gone, the key stays as given."""
+    """By the last policy that named the table. If its columns are gone, the key is as given."""
     event = db.scalar(
         "SELECT id FROM linkgate.lineage WHERE kind = 'policy'"
         " AND body -> 'document' -> 'tables' -> $1 IS NOT NULL ORDER BY id DESC LIMIT 1",

@@ -149,7 +149,8 @@ $$;
 CREATE OR REPLACE FUNCTION linkgate.explain_by_name(
     "table" text, key jsonb, at timestamptz DEFAULT NULL
 ) RETURNS jsonb LANGUAGE plpgsql STABLE SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     name text := (
         SELECT link_table FROM linkgate.lineage
