@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from linkgate.plpython.rules.claims import MAX_NAME_LENGTH
 from linkgate.plpython.rules.evidence_reader import MAX_BYTES, MAX_DEPTH, MOMENT_PATTERN, SOURCES
 from linkgate.plpython.rules.policy_keys import MAX_SIGNALS
 
@@ -98,7 +99,9 @@ def claim_schema() -> dict[str, Any]:
                 "description": "True queues the link for a reviewer, and blocks nothing.",
                 "type": "boolean",
             },
-            "matcher": _optional("string", "Who makes the claim."),
-            "context": _optional("string", "The regime in which the matcher is working."),
+            "matcher": _optional("string", "Who makes the claim.", maxLength=MAX_NAME_LENGTH),
+            "context": _optional(
+                "string", "The regime in which the matcher is working.", maxLength=MAX_NAME_LENGTH
+            ),
         },
     }
