@@ -1,0 +1,49 @@
+import re
+
+import pytest
+from click.testing import CliRunner
+
+from linkgate.cli import main
+from linkgate.demo import _show_tampering, matchers
+from linkgate.demo.decisions import show_decisions
+from linkgate.errors import Refused
+from tests.support.links import claim, deploy, submit
+
+
+def test_the_demo_fits_two_screens_and_leaves_the_users_database_alone(monkeypatch):
+    monkeypatch.setenv("LINKGATE_DSN", "not a connection string")
+    result = CliRunner().invoke(main, ["demo"], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    lines = result.stdout.splitlines()
+    assert len(lines) <= 70
+    assert max(map(len, lines)) <= 100
+    for shown in ('"PASSED"', '["downgraded"]', '"speculative"', '"held": true', '"approve"'):
+        assert any(line.startswith("   => ") and shown in line for line in lines)
+    rounds = re.findall(r"^ +\d +([01]\.\d{4}) +\d+ of \d+ +(\d+)", result.stdout, re.M)
+    assert float(rounds[0][0]) == 1 > 0.5 > float(rounds[-1][0])
+    assert int(rounds[0][1]) > 10 * int(rounds[-1][1])
+    event = re.search(r"WHERE id = (\d+);", result.stdout)[1]
+    assert f"FAILED, as it should: event {event}" in result.stdout
+
+
+def test_it_stops_if_a_drop_is_not_held(db):
+    deploy(db, gate={"verified_from": 51, "score_drop": 50})
+    with pytest.raises(Refused, match=r'expected \{"status": "BLOCKED", "held": true'):
+        show_decisions(db, print)
+
+
+def test_it_stops_if_calibration_does_nothing(db, monkeypatch):
+    monkeypatch.setattr(matchers, "_ROUNDS", 2)
+    deploy(db, matchers={"overconfident": {}, "careful": {}}, calibration={"margin": 0.99})
+    with pytest.raises(Refused, match="expected the factor to fall"):
+        matchers.show_calibration(db, print)
+
+
+def test_it_stops_if_verify_blames_another_event(db):
+    submit(db, claim(1, 92))
+    db.execute(
+        "ALTER TABLE linkgate.lineage DISABLE TRIGGER append_only;"
+        "UPDATE linkgate.lineage SET hash = sha256(hash) WHERE kind = 'install'"
+    )
+    with pytest.raises(Refused, match="to fail"):
+        _show_tampering(db, print)
