@@ -102,6 +102,7 @@ def share(
     """Bring `target` up to date with all of `source`'s own pairs. Safe to repeat and to resume."""
     while scalar(source, "SELECT linkgate.cut_bundle(%s)", [site]):
         pass
+    _require_same_history(source, site, target)
     missing = range(_last(target, "import", site) + 1, _last(source, "export", site) + 1)
     exported = (export_bundle(source, site, key, sequence) for sequence in missing)
     return [import_bundle(target, bundle) for bundle in exported if bundle]
@@ -124,6 +125,19 @@ def read_bundle(path: Path) -> Bundle:
 def _last(connection: Connection, direction: str, site: str) -> int:
     query = "SELECT max(sequence) FROM linkgate.bundles WHERE direction = %s AND site = %s"
     return scalar(connection, query, [direction, site]) or 0
+
+
+def _require_same_history(source: Connection, site: str, target: Connection) -> None:
+    """Otherwise a source that has lost bundles would seem to have nothing new."""
+    sequence = _last(target, "import", site)
+    query = "SELECT digest FROM linkgate.bundles WHERE (direction, site, sequence) = (%s, %s, %s)"
+    imported = scalar(target, query, ["import", site, sequence])
+    if imported != scalar(source, query, ["export", site, sequence]):
+        raise BundleRefused(
+            "forked",
+            f"Site {site} no longer has the bundle {sequence} that was imported here, as after a "
+            "restore or a failover that lost data. Have it export under a new site name.",
+        )
 
 
 def _text(bundle: Bundle) -> str:

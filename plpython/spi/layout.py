@@ -66,6 +66,7 @@ class Layout:
                 "Create it, or take it out of the policy.",
             )
         self.columns = read_columns(db, self.oid)
+        self.shard = next(iter(db.query("SELECT remainder, modulus FROM linkgate.shard")), None)
 
     def field(self, name: str) -> str:
         """The quoted column that holds one of the claim's or the gate's fields."""
@@ -82,7 +83,7 @@ class Layout:
     @property
     def definer_name(self) -> str:
         """The function through which linkgate writes to this table with its owner's rights."""
-        return f"linkgate._as_owner_of_{sha256(self.name.encode()).hexdigest()[:16]}"
+        return definer_of(self.name)
 
     def key_sql(self, row: str) -> str:
         return key_sql((KeyColumn(c.name, c.type) for c in self.key_columns), row)
@@ -123,6 +124,10 @@ class Layout:
         )
         spelled = json.loads(text)
         return {name: spelled[name] for name in key}
+
+
+def definer_of(name: str) -> str:
+    return f"linkgate._as_owner_of_{sha256(name.encode()).hexdigest()[:16]}"
 
 
 def read_columns(db: Backend, oid: int) -> dict[str, Column]:

@@ -9,6 +9,7 @@ import click
 import psycopg
 
 from linkgate.cli.output import print_json, print_table, printable, progress
+from linkgate.errors import LinkgateError
 from linkgate.files import RejectsWriter
 from linkgate.files.reader import RowFile
 from linkgate.loading.batches import FAILED, Summary
@@ -41,7 +42,7 @@ def load_and_report(
 
         try:
             summary = load(dry_run=dry_run, rejects=rejects, advance=advance)
-        except (KeyboardInterrupt, psycopg.Error):
+        except (KeyboardInterrupt, psycopg.Error, LinkgateError):
             if done and not dry_run:
                 message = f"Stopped after {done:,} of {file.total:,} rows. It is safe to run again."
                 click.echo(message, err=True)

@@ -25,6 +25,9 @@ class Result(NamedTuple):
     detail: str = ""
 
 
+Send = Callable[[list[Row]], dict[int, Result]]
+
+
 @dataclass
 class Summary:
     rows: int = 0
@@ -39,7 +42,7 @@ class Summary:
 def run_batches(
     file: RowFile[Row],
     size: int,
-    send: Callable[[list[Row]], dict[int, Result]],
+    send: Send[Row],
     summary: Summary,
     rejects: RejectsWriter | None,
     advance: Advance | None,

@@ -1,6 +1,7 @@
 """Claims go by COPY into a temporary table, and from there through the gate."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import psycopg
@@ -11,7 +12,7 @@ from linkgate.files import Claim, ClaimFile, ReadOptions, RejectsWriter, read_cl
 from linkgate.files.columns import squash
 from linkgate.files.source import Source
 from linkgate.guarded_table import GuardedTable
-from linkgate.loading.batches import FAILED, Advance, Result, Summary, run_batches
+from linkgate.loading.batches import FAILED, Advance, Result, Send, Summary, run_batches
 from linkgate.transactions import transact
 
 BATCH_ROWS = 5000
@@ -45,7 +46,23 @@ def load_claims(
     advance: Advance | None = None,
 ) -> Summary:
     """Each batch commits on its own, so `connection` must be in autocommit."""
-    staging, summary = _Staging(connection, table, file, clear_blanks), Summary()
+    summary = Summary()
+    with claim_sender(file, run, dry_run, clear_blanks, connection, table, summary) as send:
+        run_batches(file, BATCH_ROWS, send, summary, rejects, advance)
+    return summary
+
+
+@contextmanager
+def claim_sender(
+    file: ClaimFile,
+    run: str | None,
+    dry_run: bool,
+    clear_blanks: bool,
+    connection: Connection,
+    table: GuardedTable,
+    summary: Summary,
+) -> Iterator[Send[Claim]]:
+    staging = _Staging(connection, table, file, clear_blanks)
     function = "check_staged" if dry_run else "submit_staged"
 
     def put(claims: list[Claim]) -> tuple[dict[int, Result], Any]:
@@ -63,8 +80,7 @@ def load_claims(
         if dry_run:  # check_staged remembers earlier batches until the transaction ends
             stack.enter_context(connection.transaction(force_rollback=True))
             connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        run_batches(file, BATCH_ROWS, send, summary, rejects, advance)
-    return summary
+        yield send
 
 
 def _result(report: dict[str, Any]) -> Result:

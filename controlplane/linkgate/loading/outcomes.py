@@ -1,5 +1,7 @@
 """Outcomes go to linkgate.record_outcomes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from psycopg.types.json import Jsonb
@@ -7,7 +9,7 @@ from psycopg.types.json import Jsonb
 from linkgate.database import Connection, scalar
 from linkgate.files import Outcome, OutcomeFile, RejectsWriter
 from linkgate.guarded_table import GuardedTable
-from linkgate.loading.batches import FAILED, Advance, Result, Summary, run_batches
+from linkgate.loading.batches import FAILED, Advance, Result, Send, Summary, run_batches
 from linkgate.transactions import transact
 
 BATCH_ROWS = 1000
@@ -24,7 +26,15 @@ def load_outcomes(
 ) -> Summary:
     """Each batch commits on its own, or in a dry run is rolled back."""
     summary = Summary()
+    with outcome_sender(dry_run, connection, table, summary) as send:
+        run_batches(file, BATCH_ROWS, send, summary, rejects, advance)
+    return summary
 
+
+@contextmanager
+def outcome_sender(
+    dry_run: bool, connection: Connection, table: GuardedTable, summary: Summary
+) -> Iterator[Send[Outcome]]:
     def send(outcomes: list[Outcome]) -> dict[int, Result]:
         query = "SELECT linkgate.record_outcomes(%s::oid, %s)"
         values = [table.oid, Jsonb([_item(each) for each in outcomes])]
@@ -39,8 +49,7 @@ def load_outcomes(
                 summary.counts[answer["status"], answer["outcome"]] += 1
         return results
 
-    run_batches(file, BATCH_ROWS, send, summary, rejects, advance)
-    return summary
+    yield send
 
 
 def _item(row: Outcome) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 
 import psycopg
@@ -25,9 +26,9 @@ _DEFAULTS = {
 class Endpoint:
     """For one thread, though any may call `cancel`."""
 
-    def __init__(self, dsn: str, label: str) -> None:
+    def __init__(self, dsn: str, label: str, defaults: Mapping[str, str] | None = None) -> None:
         self._label = label
-        self._dsn = _with_defaults(dsn, label)
+        self._dsn = _with_defaults(read_dsn(dsn, label), defaults or {})
         self._connection: Connection | None = None
 
     def connection(self) -> Connection:
@@ -49,7 +50,8 @@ class Endpoint:
             connection.close()
 
 
-def _with_defaults(dsn: str, label: str) -> str:
+def read_dsn(dsn: str, label: str) -> dict[str, str]:
+    """Its errors repeat no part of `dsn`."""
     unreadable = BadInput(
         f"The connection string of {label} cannot be read. Write it as postgresql://user@host/db "
         "or as 'host=... dbname=...', and keep the password in ~/.pgpass or percent-encode it."
@@ -62,5 +64,13 @@ def _with_defaults(dsn: str, label: str) -> str:
     spilled = re.match(r"postgres(ql)?://[^@]*(@[^?]*@|:[^?@]*/[^?@]*@)", dsn)
     if spilled or not re.fullmatch("[0-9, ]*", given.get("port", "")):
         raise unreadable
-    defaults = {name: value for name, (value, var) in _DEFAULTS.items() if var not in os.environ}
+    return given
+
+
+def _with_defaults(given: dict[str, str], own: Mapping[str, str]) -> str:
+    defaults = {
+        name: own.get(name, value)
+        for name, (value, variable) in _DEFAULTS.items()
+        if variable not in os.environ
+    }
     return make_conninfo("", **(defaults | given))

@@ -8,9 +8,11 @@ import click
 from linkgate.cli.file_options import claim_file_options
 from linkgate.cli.load_output import dry_run_option, load_and_report, rejects_option, table_option
 from linkgate.cli.options import database, dsn_option, json_option
+from linkgate.cli.shard_options import open_fleet, shards_option
 from linkgate.files import ReadOptions
 from linkgate.guarded_table import describe
 from linkgate.loading import load_claims, open_claims
+from linkgate.sharding.routing import ShardedTable
 
 
 @click.command("load")
@@ -26,6 +28,7 @@ from linkgate.loading import load_claims, open_claims
 )
 @claim_file_options
 @dsn_option
+@shards_option
 @json_option
 def command(
     source: str,
@@ -35,6 +38,7 @@ def command(
     rejects: Path | None,
     clear_blanks: bool,
     options: ReadOptions,
+    shards: Path | None,
     as_json: bool,
 ) -> None:
     """Upsert the claims in FILE, or - for standard input, and count the verdicts by reason.
@@ -46,8 +50,13 @@ def command(
     Example:
       linkgate load links.csv --table db2.entity_links --rejects rejects.csv
     """
-    connection = database()
-    guarded = describe(connection, table)
+    if shards:
+        sharded = ShardedTable(open_fleet(shards), table)
+        guarded, loader = sharded.table, partial(sharded.load_claims)
+    else:
+        connection = database()
+        guarded = describe(connection, table)
+        loader = partial(load_claims, connection, guarded)
     with open_claims(source, guarded, options) as file:
-        load = partial(load_claims, connection, guarded, file, run=run, clear_blanks=clear_blanks)
+        load = partial(loader, file, run=run, clear_blanks=clear_blanks)
         load_and_report(file, load, rejects, dry_run, as_json)

@@ -8,9 +8,11 @@ import click
 from linkgate.cli.file_options import outcome_file_options
 from linkgate.cli.load_output import dry_run_option, load_and_report, rejects_option, table_option
 from linkgate.cli.options import database, dsn_option, json_option
+from linkgate.cli.shard_options import open_fleet, shards_option
 from linkgate.files import ReadOptions, read_outcomes
 from linkgate.guarded_table import describe
 from linkgate.loading import load_outcomes
+from linkgate.sharding.routing import ShardedTable
 
 
 @click.command("outcomes")
@@ -25,6 +27,7 @@ from linkgate.loading import load_outcomes
 @rejects_option
 @outcome_file_options
 @dsn_option
+@shards_option
 @json_option
 def command(
     source: str,
@@ -33,6 +36,7 @@ def command(
     dry_run: bool,
     rejects: Path | None,
     options: ReadOptions,
+    shards: Path | None,
     as_json: bool,
 ) -> None:
     """Record the outcomes in FILE, or - for standard input, for calibration.
@@ -44,8 +48,13 @@ def command(
     Example:
       linkgate outcomes checked.csv --table db2.entity_links
     """
-    connection = database()
-    guarded = describe(connection, table)
+    if shards:
+        sharded = ShardedTable(open_fleet(shards), table)
+        guarded, loader = sharded.table, partial(sharded.load_outcomes)
+    else:
+        connection = database()
+        guarded = describe(connection, table)
+        loader = partial(load_outcomes, connection, guarded)
     with read_outcomes(source, guarded.key_types, options, trial=trial) as file:
-        load = partial(load_outcomes, connection, guarded, file)
+        load = partial(loader, file)
         load_and_report(file, load, rejects, dry_run, as_json)

@@ -1,0 +1,1 @@
+"""Several databases that each gate one hash partition of the links."""

@@ -1,0 +1,134 @@
+"""Sends each row of a file straight to its shard, all shards at once."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
+from typing import Any
+
+import psycopg
+from psycopg.types.json import Jsonb
+
+from linkgate.database import Connection
+from linkgate.errors import Refused
+from linkgate.files import Claim, ClaimFile, Outcome, OutcomeFile, RejectsWriter
+from linkgate.files.reader import RowFile
+from linkgate.guarded_table import GuardedTable, describe
+from linkgate.loading import claims, outcomes
+from linkgate.loading.batches import Advance, Result, Row, Send, Summary, run_batches
+from linkgate.plpython.rules.link_keys import quote
+from linkgate.plpython.rules.shards import belongs_sql
+from linkgate.sharding.fleet import Fleet, naming
+
+OpenSender = Callable[[Connection, GuardedTable, Summary], AbstractContextManager[Send[Row]]]
+
+
+class ShardedTable:
+    """One guarded table on every shard. All must answer."""
+
+    def __init__(self, fleet: Fleet, name: str) -> None:
+        self.shards = fleet.shards
+        self.parts: list[tuple[Connection, GuardedTable]] = []
+        for shard in fleet.shards:
+            with naming(shard):
+                connection = fleet.connection(shard)
+                self.parts.append((connection, describe(connection, name)))
+                if _shape(self.parts[-1][1]) != _shape(self.table):
+                    raise Refused(
+                        f"Its {name} differs from that of shard {fleet.shards[0].name}. "
+                        "Give the table the same columns and key on every shard."
+                    )
+
+    @property
+    def table(self) -> GuardedTable:
+        return self.parts[0][1]
+
+    def remainders(self, keys: Sequence[Mapping[str, Any]]) -> list[int]:
+        """A key that its columns cannot hold goes to the first shard, which says what is wrong."""
+        connection, table = self.parts[0]
+        columns = [f"link.{quote(name)}" for name in table.key]
+        types = ", ".join(f"{quote(name)} {type}" for name, type in table.key_types.items())
+        query = f"""
+            SELECT array_agg(candidate.remainder ORDER BY given.place)
+            FROM jsonb_array_elements($1) WITH ORDINALITY AS given (key, place),
+                 jsonb_to_record(given.key) AS link ({types}),
+                 generate_series(0, {len(self.shards) - 1}) AS candidate (remainder)
+            WHERE {belongs_sql(table.name, len(self.shards), "candidate.remainder", columns)}"""
+        values = Jsonb([{name: key.get(name) for name in table.key} for key in keys])
+        try:
+            with connection.transaction(), psycopg.RawCursor(connection) as cursor:
+                return list(cursor.execute(query.encode(), [values]).fetchall()[0][0])
+        except psycopg.DataError:
+            if len(keys) == 1:
+                return [0]
+            return self.remainders(keys[: len(keys) // 2]) + self.remainders(keys[len(keys) // 2 :])
+
+    def load_claims(
+        self,
+        file: ClaimFile,
+        *,
+        run: str | None = None,
+        dry_run: bool = False,
+        clear_blanks: bool = False,
+        rejects: RejectsWriter | None = None,
+        advance: Advance | None = None,
+    ) -> Summary:
+        sender = partial(claims.claim_sender, file, run, dry_run, clear_blanks)
+        return self._load(file, claims.BATCH_ROWS, sender, rejects, advance)
+
+    def load_outcomes(
+        self,
+        file: OutcomeFile,
+        *,
+        dry_run: bool = False,
+        rejects: RejectsWriter | None = None,
+        advance: Advance | None = None,
+    ) -> Summary:
+        sender = partial(outcomes.outcome_sender, dry_run)
+        return self._load(file, outcomes.BATCH_ROWS, sender, rejects, advance)
+
+    def _load(
+        self,
+        file: RowFile[Row],
+        batch_rows: int,
+        open_sender: OpenSender[Row],
+        rejects: RejectsWriter | None,
+        advance: Advance | None,
+    ) -> Summary:
+        """A batch commits on each shard separately. A key's rows keep their order."""
+        summary, tallies = Summary(), [Summary() for _ in self.parts]
+        senders: list[Send[Row]] = []
+        pool = ThreadPoolExecutor(len(self.parts))
+
+        def send_part(remainder: int, rows: dict[int, Row]) -> dict[int, Result]:
+            with naming(self.shards[remainder]):
+                results = senders[remainder](list(rows.values())) if rows else {}
+            places = list(rows)
+            return {places[place]: result for place, result in results.items()}
+
+        def send(rows: list[Row]) -> dict[int, Result]:
+            with naming(self.shards[0]):
+                remainders = self.remainders([_key(row) for row in rows])
+            split: list[dict[int, Row]] = [{} for _ in self.parts]
+            for place, remainder in enumerate(remainders):
+                split[remainder][place] = rows[place]
+            answers = pool.map(send_part, range(len(split)), split)
+            return {place: result for answer in answers for place, result in answer.items()}
+
+        with ExitStack() as stack:
+            for part, tally in zip(self.parts, tallies, strict=True):
+                senders.append(stack.enter_context(open_sender(*part, tally)))
+            stack.enter_context(pool)  # last, so that it drains before any sender closes
+            run_batches(file, batch_rows, send, summary, rejects, advance)
+        for tally in tallies:
+            summary.counts.update(tally.counts)
+            summary.flags.update(tally.flags)
+        return summary
+
+
+def _shape(table: GuardedTable) -> tuple[Any, ...]:
+    return table.name, table.key, table.fields, table.columns
+
+
+def _key(row: Claim | Outcome) -> Mapping[str, Any]:
+    return row.fields if isinstance(row, Claim) else row.key
