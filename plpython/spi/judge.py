@@ -21,8 +21,9 @@ from ..rules.verdict import (
 )
 from . import queue
 from .activity import Activity, Decision, Ticket
-from .applications import DEFERRED, LEGACY, Applications
+from .applications import DEFERRED, DUE, LEGACY, Applications
 from .backend import Backend, Row, to_json
+from .earlier_claims import EarlierClaims
 from .errors import SHEDS_HISTORY, GateError
 from .guardable import GATE_OWNED
 from .layout import Layout
@@ -52,6 +53,7 @@ class Judge:
         self.applications = Applications(db, gate, self.layout)
         self.retractions = Retractions(db, self.layout)
         self.forget_retractions = self.retractions.forget
+        self._earlier = EarlierClaims(db, self.layout)
         self.policy_version = state.deployed.version
 
         self._claim_columns = [column[field] for field in CLAIM_FIELDS]
@@ -102,6 +104,8 @@ class Judge:
     def update(self, old: Row, row: Row, activity: Activity) -> Row | None:
         frame = activity.frame(self._gate.depth())
         insert, frame.last_insert = frame.last_insert, None
+        if row[self._stamp] == DUE and (sweep := self._gate.tickets.get((self.name, None))):
+            return self._swept(sweep.purpose, old, row, activity)
         if not self._same_key(old, row):
             return self.raising(
                 GateError(
@@ -119,7 +123,7 @@ class Judge:
 
         stored, written = self.claim_of(old), self.claim_of(row)
         kept = same_claim(written, stored)
-        ticket = self._ticket(row, kept) if self._gate.tickets else None
+        ticket = self._ticket(row) if self._gate.tickets else None
         if ticket:
             return self._on_ticket(ticket, old, row, activity)
 
@@ -158,11 +162,15 @@ class Judge:
         verdict, weighing = self.rules.appraise(claim, now, errors)
         return _make(Decision, (row, claim, verdict, weighing, None))
 
+    def reappraise(self, stored: Row) -> Decision:
+        reviewed = unix_seconds(stored[self._reviewed])
+        return self.appraise(stored, self.claimed(stored), reviewed, from_writer=False)
+
     def claimed(self, row: Row) -> Claim:
         """The raw claim behind a stored row."""
         claim = self.claim_of(row)
         if not self.has_verdict(row):
-            return claim
+            return _make(Claim, self._earlier.claimed_pair(row, claim[:2]) + claim[2:])
         pair = (row[self.column["claimed_score"]], row[self.column["claimed_tier"]])
         return _make(Claim, pair + claim[2:])
 
@@ -250,17 +258,23 @@ class Judge:
             activity.reclaimed = True
             verdict = with_improvement(verdict, self.history(old))
             return self._vouched(purpose, claim, verdict, self._next_version(old))
-        if purpose == "cleared":
-            activity.touched = True
-            return {**self._unchanged(old, row), self._flag: False, self.column["link_hold"]: None}
-        due = self.has_verdict(old) if purpose == "rescored" else old[self._stamp] is None
-        if not due or (purpose == "rescored" and self.history(old).held):
-            return self._without_claim(old, row, activity)
-        reviewed = unix_seconds(row[self._reviewed])
-        decision = self.appraise(row, self.claimed(old), reviewed, from_writer=False)
-        if purpose == "rescored":
-            return self._against(old, decision, activity, purpose)
-        return self._adopted(old, decision, activity)
+        activity.touched = True  # cleared
+        return {**self._unchanged(old, row), self._flag: False, self.column["link_hold"]: None}
+
+    def _swept(self, purpose: str, old: Row, written: Row, activity: Activity) -> Row | None:
+        """Judges the row as stored. The table's own triggers may only add to a rescore."""
+        row = {name: old[name] for name in written}
+        if row[self._flag]:
+            activity.flagged = True
+        altered = {name for name in row if row[name] != written[name]} - {self._stamp}
+        if purpose == "adopted":
+            changes: Row | None = self._adopted(old, self.reappraise(row), activity)
+        else:
+            changes = self._against(old, self.reappraise(row), activity, purpose)
+            altered &= {*self.column.values(), *self.layout.table.key}
+        if altered and changes and self.column["link_version"] in changes:
+            return self._settled({"value": changes})
+        return changes
 
     def _adopted(self, old: Row, decision: Decision, activity: Activity) -> Row:
         row, claim, verdict, weighing, _ = decision
@@ -272,7 +286,8 @@ class Judge:
             activity.reclaimed = True
             return self._columns(claim, verdict, 1, "adopted") | hold
         activity.touched = True
-        self._db.as_owner(lambda: queue.legacy(self._db, self, decision))
+        stored = decision._replace(claim=self.claim_of(old))
+        self._db.as_owner(lambda: queue.legacy(self._db, self, stored))
         marks = {
             "link_version": 1,
             "link_legacy": True,
@@ -342,11 +357,8 @@ class Judge:
         values = layout.key_values(layout.key_of(self._db, row))
         return bool(self._db.query(layout.exists_sql, *values))
 
-    def _ticket(self, row: Row, claim_is_kept: bool = False) -> Ticket | None:
-        tickets = self._gate.tickets
-        if claim_is_kept and (self.name, None) in tickets:
-            return tickets[self.name, None]
-        return tickets.pop((self.name, to_json(self.layout.key_of(self._db, row))), None)
+    def _ticket(self, row: Row) -> Ticket | None:
+        return self._gate.tickets.pop((self.name, to_json(self.layout.key_of(self._db, row))), None)
 
     def _role_errors(self, matcher: Any) -> list[str]:
         if matcher not in self._roles:

@@ -6,12 +6,24 @@ from typing import TypeVar
 
 from ..rules.link_keys import quote
 from .backend import Backend, Row, to_json
-from .errors import CANNOT_REVIEW, GateError
+from .errors import CANNOT_REVIEW, NOT_ALLOWED, GateError
 from .layout import Layout, read_columns
 
 T = TypeVar("T")
 
 _AS_TEXT = {"json": "text", "jsonb": "text", "_json": "text[]", "_jsonb": "text[]"}
+
+# The path that the owner's own sessions start with. The caller's could point at the caller's code.
+_OWNER_SQL = """
+    SELECT relrowsecurity AND relforcerowsecurity AND NOT (rolsuper OR rolbypassrls) AS hidden,
+           (SELECT substr(setting, length('search_path=') + 1)
+            FROM pg_db_role_setting, unnest(setconfig) AS setting
+            WHERE starts_with(setting, 'search_path=') AND setrole IN (0, relowner)
+              AND setdatabase IN (
+                  0, (SELECT oid FROM pg_database WHERE datname = current_database()))
+            ORDER BY setrole DESC, setdatabase DESC LIMIT 1) AS path
+    FROM pg_class JOIN pg_roles ON pg_roles.oid = relowner WHERE pg_class.oid = $1::oid
+"""
 
 
 def as_table_owner(db: Backend, layout: Layout, task: Callable[[], T]) -> T:
@@ -19,20 +31,24 @@ def as_table_owner(db: Backend, layout: Layout, task: Callable[[], T]) -> T:
 
     Forced row-level security could hide rows from that owner, so there the proxy writes.
     """
+    hidden, usual_path = db.query(_OWNER_SQL, layout.oid)[0].values()
 
     def with_own_path() -> T:
-        path = f"{quote(layout.table.schema)}, public, pg_temp"
+        path = ", ".join(filter(None, [usual_path, quote(layout.table.schema), "public, pg_temp"]))
         db.query("SELECT pg_catalog.set_config('search_path', $1, true)", path)
         return task()
 
-    hidden = db.scalar(
-        "SELECT relrowsecurity AND relforcerowsecurity AND NOT (rolsuper OR rolbypassrls)"
-        " FROM pg_class JOIN pg_roles ON pg_roles.oid = relowner WHERE pg_class.oid = $1::oid",
-        layout.oid,
-    )
-    if hidden:
+    if not hidden:
+        return db.as_proxy(lambda: db.run_through(layout.definer_name, with_own_path))
+    try:
         return db.as_proxy(with_own_path)
-    return db.as_proxy(lambda: db.run_through(layout.definer_name, with_own_path))
+    except db.plpy.spiexceptions.InsufficientPrivilege as error:
+        raise GateError(
+            NOT_ALLOWED,
+            str(error),
+            f"{layout.name} forces row-level security, so its triggers run as linkgate_proxy when "
+            "linkgate writes. Grant that role what they need, or make them SECURITY DEFINER.",
+        ) from None
 
 
 def lock(db: Backend, layout: Layout, key: str) -> Row | None:

@@ -22,3 +22,7 @@ RETURN linkgate._run('deploy.deploy', document::text, reason, amend::text, repla
 COMMENT ON FUNCTION linkgate.deploy_policy IS
     'Validate a policy and put it in force. Loosening anything needs amend. Given replaces, it is '
     'refused unless that version (0 for none) is the current one.';
+
+CREATE OR REPLACE FUNCTION linkgate._preview_policy(document jsonb) RETURNS jsonb
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN linkgate._run('preview.preview', document::text);

@@ -3,6 +3,7 @@
 import click
 
 from linkgate.database import Connection, connect
+from linkgate.ddl import PATIENCE
 
 _DSN = "linkgate.dsn"
 
@@ -20,6 +21,14 @@ dsn_option = click.option(
     help="The database. Default: LINKGATE_DSN, else libpq's environment.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+patience_option = click.option(
+    "--patience",
+    type=click.FloatRange(0, 86400),
+    default=PATIENCE,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long to keep trying for a lock.",
+)
 
 
 def given_dsn() -> str | None:

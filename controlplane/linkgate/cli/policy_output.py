@@ -4,13 +4,16 @@ import json
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import groupby
 from typing import Any
 
 import click
 
-from linkgate.cli.output import print_json, printable
+from linkgate.cli.output import print_json, print_table, printable
 from linkgate.plpython.rules.policy_changes import Change
+from linkgate.policy.backtest import Backtest
 from linkgate.policy.deploy import Deployed
+from linkgate.policy.plan import Plan
 
 
 def _value(value: Any) -> str:
@@ -48,3 +51,51 @@ def print_deployed(result: Deployed, as_json: bool) -> None:
             f"linkgate adopt {shlex.quote(table)}",
             err=True,
         )
+
+
+def print_plan(plan: Plan, file: str) -> None:
+    if not plan.changes:
+        click.echo(f"No differences from policy version {plan.replaces}.")
+        return
+    click.echo(f"Changes from version {plan.replaces}:" if plan.replaces else "The first policy:")
+    print_changes(plan.changes)
+    if plan.factors:
+        click.echo("\nFactors:")
+        alike = groupby(plan.factors, lambda each: (each.scope, each.before, each.after))
+        print_table(
+            ["scope", "before", "after", "bands"],
+            (
+                [
+                    scope,
+                    "new" if before is None else f"{before:.4f}",
+                    f"{after:.4f}",
+                    ", ".join(str(each.band) for each in bands),
+                ]
+                for (scope, before, after), bands in alike
+            ),
+        )
+    _print_backtest("Stored links", plan.stored)
+    _print_backtest("Recent attempts", plan.attempts)
+    for note in plan.notes:
+        click.echo(f"\nNote: {printable('. '.join(note.splitlines()))}")
+    if not plan.obstacles:
+        options = f"--replaces {plan.replaces}{' --amend' if plan.amendment else ''}"
+        click.echo(f"\nTo deploy: linkgate policy deploy {shlex.quote(file)} {options} -m REASON")
+
+
+def _print_backtest(what: str, result: Backtest) -> None:
+    click.echo(f"\n{what}: {result.changed:,} of {result.judged:,} verdicts would change.")
+    for shift in result.shifts:
+        how = f"{shift.before} -> {shift.after}"
+        if shift.before == shift.after:
+            how = f"{shift.after}, with another score"
+        click.echo(f"  {shift.count:,} in {printable(shift.table)}: {how}")
+        for each in shift.examples:
+            claimant = "" if each.matcher is None else f" by {printable(each.matcher)}"
+            scores = (
+                "none" if s is None else str(s) for s in (each.score_before, each.score_after)
+            )
+            click.echo(
+                f"      {printable(each.key)} claimed {each.claimed_score}{claimant}, "
+                f"score {' -> '.join(scores)}"
+            )

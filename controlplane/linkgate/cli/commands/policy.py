@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
+from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
 import click
 
-from linkgate.cli.options import database, dsn_option, json_option
-from linkgate.cli.output import print_json, print_table, printable
-from linkgate.cli.policy_output import print_changes, print_deployed
-from linkgate.ddl import PATIENCE
-from linkgate.errors import BadInput
+from linkgate.cli.options import database, dsn_option, json_option, patience_option
+from linkgate.cli.output import print_json, print_table, printable, progress
+from linkgate.cli.policy_output import print_changes, print_deployed, print_plan
+from linkgate.errors import BadInput, Refused
 from linkgate.plpython.rules.policy import Policy
 from linkgate.plpython.rules.policy_changes import changes
 from linkgate.policy.deploy import deploy, deploy_script, revert
+from linkgate.policy.plan import LIMIT, RECENT, plan
 from linkgate.policy.versions import history, read_version
 from linkgate.policy_file import policy_text, read_policy, starter_policy, to_toml
 
@@ -26,14 +27,7 @@ def _deploy_options(function: Callable[..., None]) -> Callable[..., None]:
     for option in (
         json_option,
         dsn_option,
-        click.option(
-            "--patience",
-            type=click.FloatRange(0, 86400),
-            default=PATIENCE,
-            show_default=True,
-            metavar="SECONDS",
-            help="How long to keep trying for a lock.",
-        ),
+        patience_option,
         click.option(
             "--replaces",
             type=_VERSION,
@@ -103,6 +97,47 @@ def check(file: Path, as_json: bool) -> None:
         click.echo(
             f"{file} is valid. Tables: {len(policy.tables)}. Matchers: {len(policy.matchers)}."
         )
+
+
+@command.command("plan")
+@_file_argument
+@click.option(
+    "--days",
+    type=click.IntRange(0, 36500),
+    default=RECENT.days,
+    show_default=True,
+    help="How far back to look for attempts.",
+)
+@click.option(
+    "--limit",
+    type=click.IntRange(0, 2**62),
+    default=LIMIT,
+    show_default=True,
+    metavar="ROWS",
+    help="The most links of each table, and the most attempts, to judge. 0 judges all.",
+)
+@dsn_option
+@json_option
+def plan_file(file: Path, days: int, limit: int, as_json: bool) -> None:
+    """Show what deploying FILE (policy.toml) would change, and backtest it. It writes nothing.
+
+    Exit code 1 means that the deploy would be refused even with --amend.
+
+    \b
+    Example:
+      linkgate policy plan policy.toml
+    """
+    policy = read_policy(file)
+    with progress("Backtesting") as advance:
+        found = plan(
+            database(), policy, since=timedelta(days), limit=limit or None, advance=advance
+        )
+    if as_json:
+        print_json(asdict(found))
+    else:
+        print_plan(found, str(file))
+    if found.obstacles:
+        raise Refused("\n".join(["this policy cannot be deployed yet", *found.obstacles]))
 
 
 @command.command("deploy")

@@ -1,0 +1,145 @@
+"""The claims that a plan judges twice: stored links, and the latest attempts to write one."""
+
+import json
+import re
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from psycopg.rows import namedtuple_row
+
+from linkgate.database import Connection, scalar
+from linkgate.plpython.rules.claims import Claim, unix_seconds
+from linkgate.plpython.rules.link_keys import literal, quote
+from linkgate.plpython.rules.policy import Table
+from linkgate.plpython.rules.verdict import Stored
+
+# Mistakes that another policy may not count as such. The backtest finds them afresh.
+_UP_TO_THE_POLICY = re.compile(r"last_reviewed: is \S+ (old|ahead),|matcher: role |evidence")
+
+# What a link had when it was written to is its last application before that.
+_ATTEMPTS_SQL = """
+    SELECT event.link_table, event.link_key::text AS key, event.kind, member.*,
+           extract(epoch FROM event.at)::float8 AS at, audit.attempted::text,
+           audit.report -> 'errors' AS errors, audit.attempted_score,
+           (earlier.body ->> 'score')::int4 AS stored_score, earlier.body ->> 'tier' AS stored_tier
+    FROM (
+        SELECT * FROM linkgate.lineage WHERE kind IN ('application', 'block', 'stage', 'hold')
+        ORDER BY id DESC LIMIT %s
+    ) AS event
+    CROSS JOIN json_to_record(event.body) AS member (
+        role text, reason text, version int8, stamp jsonb, matcher text, context text, method text,
+        claimed_score int4, claimed_tier text, evidence text)
+    LEFT JOIN LATERAL (
+        SELECT * FROM linkgate.confidence_audit WHERE id = event.id OFFSET 0) AS audit ON true
+    LEFT JOIN LATERAL (
+        SELECT body FROM (
+            SELECT * FROM linkgate.lineage
+            WHERE link_key = event.link_key AND (event.kind = 'hold' OR member.version > 1) OFFSET 0
+        ) AS same
+        WHERE link_table = event.link_table AND kind = 'application' AND id < event.id
+        ORDER BY id DESC LIMIT 1
+    ) AS earlier ON true
+    WHERE event.at >= now() - %s
+      AND NOT coalesce(member.stamp ?| '{approved,promoted,rescored,adopted}', false)
+"""
+
+
+class Case(NamedTuple):
+    table: str
+    key: str  # JSON
+    claim: Claim
+    at: float  # when it is judged, in Unix seconds
+    stored: Stored | None = None
+    errors: tuple[str, ...] = ()  # those that no policy excuses
+    reviewed: float | None = None  # where its age is known, and checked
+    role: str | None = None  # where a writer sent it
+    retracted: bool = False
+
+
+def can_read(connection: Connection, table: Table) -> bool:
+    """Whether the table exists, with a key and a claim that this role may read."""
+    present = _readable_columns(connection, table)
+    fields = ("confidence_score", "confidence_tier", "evidence", "match_method")
+    return {*table.key, *(table.columns[field] for field in fields)} <= present
+
+
+def stored_links(connection: Connection, table: Table, limit: int | None) -> Iterator[Case]:
+    """Rows that have no verdict yet stand for their own claim. Legacy rows are left out."""
+    present = _readable_columns(connection, table)
+
+    def column(field: str, type: str = "text") -> str:
+        name = table.columns[field]
+        return f"{quote(name) if name in present else 'NULL'}::{type}"
+
+    key = ", ".join(f"{literal(name)}, {quote(name)}" for name in table.key)
+    judged = f"{column('link_stamp')} IS NOT NULL"
+    select = f"""
+        SELECT jsonb_build_object({key})::text, {judged}, {column("link_hold")} IS NOT NULL,
+               {column("confidence_score", "int8")}, {column("confidence_tier")},
+               {column("claimed_score", "int8")}, {column("claimed_tier")}, {column("evidence")},
+               {column("match_method")}, {column("matcher")}, {column("context")}
+        FROM {quote(table.schema)}.{quote(table.relation)}
+        WHERE {column("link_legacy", "bool")} IS NOT TRUE LIMIT {limit or "ALL"}"""
+    now = scalar(connection, "SELECT extract(epoch FROM now())::float8")
+    with connection.cursor("links") as cursor:
+        cursor.itersize = 2000
+        for key, has_verdict, held, score, tier, *claim in cursor.execute(select.encode()):
+            if has_verdict:
+                yield Case(table.name, key, Claim(*claim), now, Stored(score, tier, held))
+            else:
+                yield Case(table.name, key, Claim(score, tier, *claim[2:]), now)
+
+
+def attempts(
+    connection: Connection, tables: dict[str, Table], since: timedelta, limit: int | None
+) -> Iterator[Case]:
+    with connection.cursor("attempts", row_factory=namedtuple_row) as cursor:
+        cursor.itersize = 2000
+        for row in cursor.execute(_ATTEMPTS_SQL, [limit, since]):
+            if row.link_table in tables:
+                yield _attempt(row, tables[row.link_table])
+
+
+def _attempt(row: Any, table: Table) -> Case:
+    # A number's digits make no difference here, and there may be too many for an int.
+    attempted = json.loads(row.attempted or "{}", parse_int=float)
+    given = {field: attempted.get(name) for field, name in table.columns.items()}
+    if row.stamp:
+        claim = Claim(
+            row.claimed_score, row.claimed_tier, row.evidence, row.method, row.matcher, row.context
+        )
+    else:
+        tier, method, matcher, context = (
+            given[field] if isinstance(given[field], str) else None
+            for field in ("confidence_tier", "match_method", "matcher", "context")
+        )
+        evidence = None if given["evidence"] is None else json.dumps(given["evidence"])
+        claim = Claim(row.attempted_score, tier, evidence, method, matcher, context)
+    stored = None
+    if row.kind == "hold" or row.stored_score is not None:
+        stored = Stored(row.stored_score, row.stored_tier, row.reason == "pending_review")
+    reviewed = given["last_reviewed"]
+    return Case(
+        table.name,
+        row.key,
+        claim,
+        row.at,
+        stored,
+        tuple(error for error in row.errors or () if not _UP_TO_THE_POLICY.match(error)),
+        unix_seconds(reviewed) if isinstance(reviewed, str) else None,
+        row.role,
+        row.reason == "retracted",
+    )
+
+
+def _readable_columns(connection: Connection, table: Table) -> set[str]:
+    rows = connection.execute(
+        "SELECT attname FROM pg_attribute JOIN pg_class AS c ON c.oid = attrelid"
+        " JOIN pg_namespace AS n ON n.oid = relnamespace"
+        " WHERE nspname = %s AND relname = %s AND attnum > 0 AND NOT attisdropped"
+        " AND has_schema_privilege(n.oid, 'USAGE')"
+        " AND has_column_privilege(c.oid, attnum, 'SELECT')",
+        [table.schema, table.relation],
+    )
+    return {name for (name,) in rows}

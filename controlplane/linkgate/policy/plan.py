@@ -1,0 +1,143 @@
+"""What deploying a policy would change, found in one read-only snapshot."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache, partial
+from itertools import chain
+from typing import Any
+
+from psycopg.pq import TransactionStatus
+
+from linkgate.database import Connection, scalar
+from linkgate.plpython.rules.factors import FactorTable
+from linkgate.plpython.rules.policy import Policy
+from linkgate.plpython.rules.policy_changes import Change, changes
+from linkgate.plpython.rules.scopes import ONE, band_of, scopes_in_force
+from linkgate.plpython.rules.verdict import Rules
+from linkgate.policy import cases
+from linkgate.policy.backtest import Backtest, backtest
+from linkgate.policy.versions import current_version, read_version
+
+RECENT = timedelta(days=7)
+LIMIT = 100_000
+
+
+@dataclass(frozen=True)
+class FactorChange:
+    scope: str
+    band: int
+    before: float | None  # None for a new scope
+    after: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    replaces: int  # the version in force, or 0
+    changes: list[Change]
+    amendment: bool
+    obstacles: list[str]  # why the deploy would be refused
+    notes: list[str]
+    factors: list[FactorChange]
+    stored: Backtest
+    attempts: Backtest
+
+
+def plan(
+    connection: Connection,
+    policy: Policy,
+    *,
+    since: timedelta = RECENT,
+    limit: int | None = LIMIT,
+    advance: Callable[[int], None] = lambda judged: None,
+) -> Plan:
+    """`limit` caps the links read from each table, and the attempts."""
+    is_outermost = connection.info.transaction_status == TransactionStatus.IDLE
+    with connection.transaction(force_rollback=True):
+        if is_outermost:
+            connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        connection.execute("SET TRANSACTION READ ONLY; SET LOCAL jit = off")
+        return _plan(connection, policy, since, limit, advance)
+
+
+def _plan(
+    connection: Connection,
+    policy: Policy,
+    since: timedelta,
+    limit: int | None,
+    advance: Callable[[int], None],
+) -> Plan:
+    version = current_version(connection)
+    current = read_version(connection, version).policy if version else None
+    differences = changes(current, policy)
+    if not differences:
+        return Plan(version, [], False, [], [], [], Backtest(0, 0, []), Backtest(0, 0, []))
+    preview = scalar(
+        connection, "SELECT linkgate._preview_policy(%s)", [json.dumps(policy.document)]
+    )
+    before = _rules(current, preview["factors_before"]) if current else None
+    after = _rules(policy, preview["factors_after"])
+    notes = list(map(_explained, preview["cautions"]))
+
+    def counted(found: Iterable[cases.Case], what: str) -> Iterator[cases.Case]:
+        for count, case in enumerate(found, 1):
+            yield case
+            if count % 1000 == 0:
+                advance(1000)
+            if count == limit:
+                notes.append(f"The backtest read only {limit:,} {what}. --limit 0 reads all.")
+
+    guarded = current.tables if current else {}
+    stored = []
+    for name, table in policy.tables.items():
+        if name in preview["unfit"]:
+            continue
+        if cases.can_read(connection, table):
+            stored.append(counted(cases.stored_links(connection, table, limit), f"links of {name}"))
+        else:
+            notes.append(f"This role cannot read {name}, so the backtest leaves it out.")
+    staying = {name: table for name, table in guarded.items() if name in policy.tables}
+    attempts = counted(cases.attempts(connection, staying, since, limit), "attempts")
+    is_member = cache(partial(_is_member, connection))
+    return Plan(
+        version,
+        differences,
+        any(change.amendment for change in differences),
+        list(map(_explained, preview["obstacles"])),
+        notes,
+        _factor_changes(current, policy, preview),
+        backtest(chain.from_iterable(stored), before, after, is_member),
+        backtest(attempts, before, after, is_member),
+    )
+
+
+def _rules(policy: Policy, factors: list[dict[str, Any]]) -> Rules:
+    return Rules(policy, FactorTable(policy, dict(enumerate(factors))))
+
+
+def _explained(error: dict[str, str]) -> str:
+    return "\n".join(error[part] for part in ("message", "detail", "hint") if part in error)
+
+
+def _is_member(connection: Connection, role: str, groups: tuple[str, ...]) -> bool:
+    select = (
+        "SELECT EXISTS (SELECT FROM pg_roles AS one, pg_roles AS other WHERE one.rolname = %s"
+        " AND other.rolname = ANY (%s) AND pg_has_role(one.oid, other.oid, 'MEMBER'))"
+    )
+    return bool(scalar(connection, select, [role, list(groups)]))
+
+
+def _factor_changes(
+    current: Policy | None, policy: Policy, preview: dict[str, Any]
+) -> list[FactorChange]:
+    """A new scope is listed only where it starts below 1."""
+    had = {(each["scope"], each["band"]): each["factor"] for each in preview["factors_before"]}
+    scopes, found = scopes_in_force(policy), []
+    for each in preview["factors_after"]:
+        scope, band, factor = each["scope"], each["band"], each["factor"]
+        old = had.get((scope, band_of(current, band))) if current else None
+        if factor != (ONE if old is None else old):
+            was = None if old is None else old / ONE
+            found.append(FactorChange(scopes[scope].label, band, was, factor / ONE))
+    return found
