@@ -9,7 +9,7 @@ from ..rules.verdict import BLOCK, HOLD, PASS, STAGE, Stored, retracted
 from .activity import Decision
 from .backend import Backend, Row
 from .clients import by_place, judge_for, report_of, rounds, upsert
-from .errors import BAD_ARGUMENT, NOT_ALLOWED, GateError
+from .errors import BAD_ARGUMENT, NOT_ALLOWED, GateError, sqlstate_of
 from .judge import CLAIM_FIELDS, Judge
 from .layout import guarded, name_of, read_columns
 
@@ -110,7 +110,7 @@ def submit_staged(db: Backend, search_path: str, table: str | None, oid: str | N
             for line, decision in by_place(db, judge, made, lines, staging.keys).items():
                 tally.add(line, decision)
             return
-        if getattr(failure, "sqlstate", None) == NOT_ALLOWED:
+        if sqlstate_of(failure) == NOT_ALLOWED:
             write(columns, [])  # a missing grant fails with no rows too
         done = by_place(db, judge, _outlived(db, made), lines, staging.keys)
         for line, decision in done.items():
@@ -130,7 +130,7 @@ def submit_staged(db: Backend, search_path: str, table: str | None, oid: str | N
 
 
 def _is_a_rows_fault(db: Backend, table: str | None, error: Exception) -> bool:
-    state = getattr(error, "sqlstate", None) or "XX000"
+    state = sqlstate_of(error)
     if state == NOT_ALLOWED:
         return bool(db.scalar("SELECT row_security_active($1::oid)", table))
     return not state.startswith(_NOT_A_ROWS_FAULT)

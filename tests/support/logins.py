@@ -4,4 +4,5 @@ from psycopg.conninfo import make_conninfo
 
 
 def login(connection):
-    return make_conninfo(connection.info.dsn, password=connection.info.password)
+    names = ("host", "port", "dbname", "user", "password")
+    return make_conninfo(**{name: getattr(connection.info, name) for name in names})

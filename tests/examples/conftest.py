@@ -1,0 +1,29 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def examples():
+    return Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def script(examples):
+    """Run an example as its reader would, and return what it prints."""
+
+    def run(name, *arguments, dsn="", program=(sys.executable,), exit_code=0):
+        result = subprocess.run(
+            [*program, examples / name, *map(str, arguments)],
+            env=os.environ | {"LINKGATE_DSN": dsn},
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert result.returncode == exit_code, result.stderr
+        return result.stderr if exit_code else result.stdout
+
+    return run
