@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
-from .errors import NOT_ALLOWED, GateError
+from .errors import NOT_ALLOWED, RETRY, GateError, sqlstate_of
 
 T = TypeVar("T")
 Row = dict[str, Any]
@@ -125,6 +125,8 @@ class Backend:
             self._task = None
         if failures:
             raise failures[0]
+        if not results:  # the function now leads to other code, which has no task
+            raise GateError(RETRY, "linkgate was upgraded during this statement", "Retry it.")
         return results[0]
 
     def run_task(self) -> None:
@@ -142,7 +144,7 @@ class Backend:
             return to_json({"error": error.fields()})
         except self.plpy.SPIError as error:
             _, detail, hint, *_ = getattr(error, "spidata", (None, None, None))
-            state = getattr(error, "sqlstate", None) or "XX000"
+            state = sqlstate_of(error)
             fields = GateError(state, str(error), hint or "Nothing was changed.", detail).fields()
             return to_json({"error": fields})
         return '{"value":' + (value if isinstance(value, RawJson) else to_json(value)) + "}"

@@ -33,6 +33,14 @@ class GateError(Exception):
         return {**fields, "detail": self.detail} if self.detail else fields
 
 
+def sqlstate_of(error: Exception) -> str:
+    """Of an SPIError, which has `sqlstate` only where the code is one of PostgreSQL's own."""
+    packed = getattr(error, "spidata", (0,))[0]
+    if not packed:
+        return getattr(error, "sqlstate", None) or "XX000"
+    return "".join(chr(ord("0") + (packed >> 6 * place & 63)) for place in range(5))
+
+
 def required(text: str | None, name: str) -> str:
     if text is None or not text.strip():
         raise GateError(

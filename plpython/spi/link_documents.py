@@ -8,7 +8,7 @@ from ..rules.names import quote as quoted
 from ..rules.verdict import BLOCK, Verdict
 from .activity import Decision
 from .backend import Backend, Row
-from .errors import BAD_ARGUMENT, GateError
+from .errors import BAD_ARGUMENT, GateError, sqlstate_of
 from .judge import CLAIM_FIELDS, Judge
 from .layout import read_columns
 from .row_json import evidence_json
@@ -154,5 +154,5 @@ class Reader:
 
 
 def _require_bad_value(error: Exception) -> None:
-    if getattr(error, "sqlstate", "")[:2] not in ("22", "23"):
+    if sqlstate_of(error)[:2] not in ("22", "23"):
         raise error

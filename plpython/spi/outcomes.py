@@ -12,7 +12,7 @@ from ..rules.outcomes import Recorded, changes, pair_body, read_word
 from ..rules.policy import Policy
 from . import calibration, layout, lineage, queue
 from .backend import Backend, Row
-from .errors import BAD_ARGUMENT, GateError, required
+from .errors import BAD_ARGUMENT, GateError, required, sqlstate_of
 from .outcome_log import OutcomeLog
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -113,7 +113,7 @@ def _read(
             db.query("SELECT $1::timestamptz", at)
         return _Item(layout.canonical_key(db, guarded, key), word, at, matcher, trial)
     except db.plpy.SPIError as error:
-        if not (error.sqlstate or "").startswith(_REFUSED_VALUE):
+        if not sqlstate_of(error).startswith(_REFUSED_VALUE):
             raise
         raise GateError(BAD_ARGUMENT, str(error), "Correct the key or the time.") from None
 
