@@ -29,6 +29,7 @@ $$;
 
 -- Policy
 GRANT EXECUTE ON FUNCTION linkgate.deploy_policy TO linkgate_admin;
+GRANT EXECUTE ON FUNCTION linkgate._preview_policy TO linkgate_admin, linkgate_auditor;
 GRANT SELECT ON linkgate.policies TO linkgate_reviewer;
 
 -- Calibration
@@ -51,6 +52,15 @@ GRANT SELECT ON linkgate.decisions, linkgate.link_history, linkgate.reviews, lin
 TO linkgate_reviewer;
 
 -- Adoption, status and the DDL guard
+GRANT EXECUTE ON FUNCTION linkgate._is_replicating, linkgate._refuse_detached TO PUBLIC;
+GRANT EXECUTE ON FUNCTION linkgate.detach, linkgate.attach TO linkgate_admin;
+GRANT EXECUTE ON FUNCTION linkgate._table_drift TO linkgate_auditor, linkgate_admin;
+GRANT SELECT ON SEQUENCE linkgate.event_ids TO linkgate_auditor, linkgate_admin;
+GRANT EXECUTE ON FUNCTION linkgate.adopt_batch, linkgate.finish_adoption, linkgate.rescore_batch
+TO linkgate_admin;
+
+-- Shards: a loader checks that it has reached the right one.
+GRANT SELECT ON linkgate.shard TO PUBLIC;
 
 -- Review
 GRANT EXECUTE ON FUNCTION

@@ -19,12 +19,24 @@ BEGIN
         IF wanted.name IN ('linkgate_owner', 'linkgate_proxy') AND EXISTS (
             SELECT FROM pg_roles
             WHERE rolname = wanted.name
-              AND (rolsuper OR rolcanlogin OR rolbypassrls <> wanted.bypasses_rls)
+              AND (rolsuper OR rolcanlogin OR rolcreaterole OR rolcreatedb OR rolreplication
+                   OR rolbypassrls <> wanted.bypasses_rls)
         ) THEN
             EXECUTE format(
-                'ALTER ROLE %I NOSUPERUSER NOLOGIN %s', wanted.name,
+                'ALTER ROLE %I NOSUPERUSER NOLOGIN NOCREATEROLE NOCREATEDB NOREPLICATION %s',
+                wanted.name,
                 CASE WHEN wanted.bypasses_rls THEN 'BYPASSRLS' ELSE 'NOBYPASSRLS' END);
         END IF;
+    END LOOP;
+
+    -- Users' code can run as the proxy, so neither of the gate's own roles may borrow rights.
+    FOR wanted IN
+        SELECT roleid::regrole AS role, member::regrole, grantor::regrole FROM pg_auth_members
+        WHERE member IN ('linkgate_owner'::regrole, 'linkgate_proxy'::regrole)
+    LOOP
+        EXECUTE format('REVOKE %s FROM %s', wanted.role, wanted.member) || CASE
+            WHEN current_setting('server_version_num')::integer >= 160000
+            THEN format(' GRANTED BY %s CASCADE', wanted.grantor) ELSE '' END;
     END LOOP;
 END
 $$;

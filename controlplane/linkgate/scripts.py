@@ -67,5 +67,13 @@ def migrations() -> list[Script]:
 
 
 def definitions() -> list[Script]:
-    """Functions, views and rights, applied again by every install."""
+    """Functions, views and rights, applied again by every upgrade or repair."""
     return [*_folder("api"), script("ownership.sql"), script("grants.sql")]
+
+
+def everything() -> list[Script]:
+    return [script("roles.sql"), *migrations(), *definitions(), script("event_triggers.sql")]
+
+
+def release_hash() -> str:
+    return hashlib.sha256("".join(each.hash for each in everything()).encode()).hexdigest()

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..rules.policy import Policy, PolicyError, Table, parse
 from ..rules.policy_changes import changes
-from . import calibration, fences, guarding, lineage, policies
+from . import calibration, ddl_guard, fences, guarding, lineage, policies
 from .audit_link import AuditLink, LinkDown
 from .backend import Backend
 from .errors import (
@@ -30,7 +30,7 @@ def deploy(
     replaces: str | None,
     source: str | None,
 ) -> dict[str, Any]:
-    policy = _read(document)
+    policy = read_policy(document)
     reason = required(reason, "reason")
     policies.lock(db)
     before = policies.latest(db)
@@ -69,24 +69,36 @@ def deploy(
     return {**summary, "changed": True}
 
 
-def installed(db: Backend, package_version: str) -> bool:
-    """The end of an install: repairs the guarded tables, and says whether the code is new."""
+def installed(db: Backend, release: str | None) -> list[str]:
+    """The end of an install. Logs `release` if given, and returns what it repaired."""
     policies.lock(db)
-    code = db.scalar(
-        "SELECT body ->> 'code' FROM linkgate.lineage WHERE kind = 'install' ORDER BY id DESC LIMIT 1"
-    )
-    if code != db.code_hash:
-        event = lineage.append(db, "install", {"code": db.code_hash, "package": package_version})
+    if release:
+        event = lineage.append(db, "install", {"code": db.code_hash, **json.loads(release)})
         policies.advance_epoch(db, event)
+        guarding.outdate_snapshots(db)
+    strays = ddl_guard.strays(db)
+    guarding.execute(db, (f"DROP {name}" for name in strays))
+    repairs = [f"{name} is stray" for name in strays]
     deployed = policies.latest(db)
     if deployed:
         _prove_audit(db, deployed.policy)
         for table in deployed.policy.tables.values():
-            guarding.equip(db, Layout(db, table))
-    return bool(code != db.code_hash)
+            repairs += guarding.repair(db, table)
+    return repairs
 
 
-def _read(document: str | None) -> Policy:
+def uninstalling(db: Backend) -> list[str]:
+    """Frees every table. The policy stays, so a later install guards them again."""
+    policies.lock(db)
+    deployed = policies.latest(db)
+    tables = deployed.policy.tables if deployed else {}
+    for table in tables.values():
+        guarding.unguard(db, table)
+    guarding.execute(db, (f"DROP {name}" for name in ddl_guard.strays(db)))
+    return list(tables)
+
+
+def read_policy(document: str | None) -> Policy:
     hint = "`linkgate policy check` finds these with no database."
     try:
         return parse(json.loads(document or "null"))
@@ -101,21 +113,34 @@ def _change_tables(db: Backend, before: dict[str, Table], after: dict[str, Table
     for name in sorted(before.keys() | after.keys()):
         old, new = before.get(name), after.get(name)
         if old and new:
-            if (old.key, old.columns) != (new.key, new.columns):
-                raise GateError(
-                    CANNOT_GUARD,
-                    f"the key and columns of {name} cannot change while it is guarded",
-                    "Deploy a policy without the table, then one with it, and adopt its rows.",
-                )
+            require_same_shape(db, old, new)
         elif new:
-            _require_ownership(db, new)
+            require_ownership(db, new)
             guarding.guard(db, new)
         elif old:
-            _require_ownership(db, old)
+            if guarding.find(db, old):  # a table that is gone has no owner to ask
+                require_ownership(db, old)
             guarding.unguard(db, old)
 
 
-def _require_ownership(db: Backend, table: Table) -> None:
+def require_same_shape(db: Backend, old: Table, new: Table) -> None:
+    if old.key != new.key:
+        raise GateError(
+            CANNOT_GUARD,
+            f"the key of {new.name} cannot change while it is guarded",
+            "Deploy a policy without the table, then one with it, and adopt its rows.",
+        )
+    if old.columns != new.columns:
+        if not guarding.is_detached(db, new.name):
+            raise GateError(
+                CANNOT_GUARD,
+                f"the columns of {new.name} cannot change while it is guarded and attached",
+                "Run `linkgate detach`, rename them, deploy, then run `linkgate attach`.",
+            )
+        require_ownership(db, new)
+
+
+def require_ownership(db: Backend, table: Table) -> None:
     """Guarding alters a table and publishes its keys, which linkgate_admin alone may not do."""
     role = lineage.who(db)["role"]
     owner = db.scalar(
@@ -132,7 +157,8 @@ def _require_ownership(db: Backend, table: Table) -> None:
         )
 
 
-def _prove_audit(db: Backend, policy: Policy) -> None:
+def require_audit(db: Backend, policy: Policy) -> str | None:
+    """Why durable audit does not work, where the policy can do without it."""
     problem = None
     if policy.gate.audit != "transactional":
         try:
@@ -141,6 +167,11 @@ def _prove_audit(db: Backend, policy: Policy) -> None:
             problem = str(down)
     if problem and policy.gate.audit == "durable":
         raise GateError(AUDIT_UNAVAILABLE, "durable audit does not work", LinkDown.HINT, problem)
+    return problem
+
+
+def _prove_audit(db: Backend, policy: Policy) -> None:
+    problem = require_audit(db, policy)
     db.query(
         "UPDATE linkgate.settings SET audit_problem = $1, audit_proven_on ="
         " (SELECT system_identifier FROM pg_control_system() WHERE $2)",

@@ -1,51 +1,43 @@
-"""Puts a table under the gate, and takes it out again with every row kept."""
+"""Puts a table under the gate, and takes it out again, for a while or for good, with every row."""
 
-from ..rules.link_keys import literal, quote
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ..rules.link_keys import quote
 from ..rules.policy import Table
-from . import lineage, policies
+from ..rules.shards import route_table
+from . import equipment, guardable, lineage, policies, shards
 from .backend import Backend
-from .errors import CANNOT_GUARD, GateError
-from .guardable import BOOKKEEPING, FIELD_TYPES, TREE_SQL, TRIGGER_PREFIX, require_guardable
-from .layout import Layout
+from .equipment import published_view
+from .errors import BAD_ARGUMENT, CANNOT_GUARD, GateError, required
+from .guardable import BOOKKEEPING, FIELD_TYPES, require_guardable
+from .layout import Layout, definer_of, name_of
 
-_PUBLISHED_FIELDS = ("confidence_score", "confidence_tier", "requires_review")
-_AUDIT_POLICY = "linkgate_auditor_reads"
-
-
-def row_triggers(layout: Layout) -> dict[str, str]:
-    """By name, with {} for the relation. PostgreSQL copies these to partitions."""
-    name, stamp = literal(layout.name), layout.field("link_stamp")
-    link = literal(f"SELECT {layout.key_sql('($1)')}, ($1).{layout.field('link_version')}")
-    before = "BEFORE INSERT OR UPDATE ON {} FOR EACH ROW"
-    return {
-        "delete": f"BEFORE DELETE ON {{}} FOR EACH ROW EXECUTE FUNCTION linkgate._delete({name}, {link})",
-        "judge": f"{before} EXECUTE FUNCTION linkgate._judge({name})",
-        "settle": f"{before} WHEN (NEW.{stamp} ^@ '{{') EXECUTE FUNCTION linkgate._settle({literal(stamp)})",
-    }
+# True while linkgate runs DDL of its own. It is in this backend's memory, out of SQL's reach.
+own_ddl = False
 
 
-def statement_triggers(layout: Layout) -> dict[str, str]:
-    """These go on each partition too, or a direct write to one would miss them."""
-
-    def run(function: str) -> str:
-        return f"FOR EACH STATEMENT EXECUTE FUNCTION linkgate.{function}({literal(layout.name)})"
-
-    return {
-        "begin": f"BEFORE INSERT OR UPDATE ON {{}} {run('_begin')}",
-        "inserted": f"AFTER INSERT ON {{}} REFERENCING NEW TABLE new_links {run('_finish')}",
-        "updated": "AFTER UPDATE ON {} REFERENCING OLD TABLE old_links NEW TABLE new_links "
-        + run("_finish"),
-        "truncate": f"BEFORE TRUNCATE ON {{}} {run('_truncate')}",
-    }
+def find(db: Backend, table: Table) -> Layout | None:
+    """None where the table is gone."""
+    exists = db.scalar(
+        "SELECT true FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace"
+        " WHERE nspname = $1::name AND relname = $2::name AND relkind IN ('r', 'p')",
+        table.schema,
+        table.relation,
+    )
+    return Layout(db, table) if exists else None
 
 
-def published_view(layout: Layout) -> str:
-    return f"{quote(layout.table.schema)}.{quote(layout.table.relation + '_published')}"
+def is_detached(db: Backend, name: str) -> bool | None:
+    """None where the table is not guarded at all."""
+    sql = "SELECT detached FROM linkgate.guarded_tables WHERE name = $1"
+    detached: bool | None = db.scalar(sql, name)
+    return detached
 
 
-def guard(db: Backend, table: Table) -> None:
-    """Needs the owner's rights and the policy lock."""
-    layout = Layout(db, table)
+def require_room(db: Backend, layout: Layout) -> None:
+    """The checks that can be made without touching the table."""
     require_guardable(db, layout)
     if db.as_superuser(lambda: db.scalar("SELECT to_regclass($1)", published_view(layout))):
         raise GateError(
@@ -53,6 +45,12 @@ def guard(db: Backend, table: Table) -> None:
             f"the name {published_view(layout)} is taken",
             "linkgate needs it for the readers' view. Rename what has it, and deploy again.",
         )
+
+
+def guard(db: Backend, table: Table) -> None:
+    """Needs the owner's rights and the policy lock."""
+    layout = Layout(db, table)
+    require_room(db, layout)
     missing = [
         f"ADD COLUMN {layout.field(field)} {type}"
         for field, (type, _) in FIELD_TYPES.items()
@@ -60,108 +58,168 @@ def guard(db: Backend, table: Table) -> None:
     ]
     had_stamps = table.columns["link_stamp"] in layout.columns
     if missing:
-        _execute(db, [f"ALTER TABLE {layout.sql_name} {', '.join(missing)}"])
+        execute(db, [f"ALTER TABLE {layout.sql_name} {', '.join(missing)}"])
     layout = Layout(db, table)
     equip(db, layout)
-    any_row = f"SELECT EXISTS (SELECT FROM {layout.sql_name} WHERE {{}})"
+    require_guardable(db, layout)  # again, now that the table is locked
+    any_row = f"SELECT EXISTS (SELECT FROM {layout.sql_name} WHERE "
     stamped = f"num_nonnulls({', '.join(map(layout.field, BOOKKEEPING))}) > 0"
-    if had_stamps and db.as_proxy(lambda: db.scalar(any_row.replace("{}", stamped))):
-        drops = ", ".join(f"DROP COLUMN {layout.field(field)}" for field in BOOKKEEPING)
+    if had_stamps and db.as_proxy(lambda: db.scalar(f"{any_row}{stamped})")):
+        drops = ", ".join(f"DROP COLUMN IF EXISTS {layout.field(field)}" for field in BOOKKEEPING)
         raise GateError(
             CANNOT_GUARD,
             f"{layout.name} has values in the gate's own columns that this lineage did not write",
             "Drop those columns, or map the gate's to other names in the policy.",
             f"ALTER TABLE {layout.name} {drops};",
         )
-    has_rows = db.as_proxy(lambda: db.scalar(any_row.replace("{}", "true")))
-    event = lineage.append(db, "guard", {"action": "guard", "has_rows": has_rows}, table.name)
+    _enter(db, table, has_rows=db.as_proxy(lambda: db.scalar(f"{any_row}true)")))
+    record_types(db, layout)
+
+
+def _enter(db: Backend, table: Table, has_rows: bool) -> None:
+    event = _log(db, table, "guard", has_rows=has_rows)
     db.query("INSERT INTO linkgate.guarded_tables VALUES ($1, $2)", table.name, event)
-    policies.advance_epoch(db, event)
 
 
-def equip(db: Backend, layout: Layout) -> None:
-    """Create or repair the triggers, the published view and the rights. Safe to repeat."""
-    statements = _create_triggers(layout.sql_name, row_triggers(layout))
-    for relation in _relations(db, layout):
-        statements += _create_triggers(relation, statement_triggers(layout))
+def equip(db: Backend, layout: Layout, detached: bool = False) -> list[str]:
+    """Create or repair what the gate keeps on the table. Locks nothing if nothing is wrong."""
+    if not detached:
+        with _past_the_guard():
+            shards.prepare(db, layout)
+    faults = equipment.faults(db, layout, detached)
+    execute(db, (statement for fault in faults for statement in fault.repair))
+    return [fault.problem for fault in faults]
 
-    table, view, definer = layout.sql_name, published_view(layout), f"{layout.definer_name}()"
-    key = [quote(name) for name in layout.table.key]
-    published = ", ".join([*key, *map(layout.field, _PUBLISHED_FIELDS)])
-    legacy = layout.field("link_legacy")
-    owner = db.scalar("SELECT relowner::regrole FROM pg_class WHERE oid = $1::oid", layout.oid)
-    statements += [
-        f"GRANT USAGE ON SCHEMA {quote(layout.table.schema)}"
-        " TO linkgate_proxy, linkgate_reader, linkgate_reviewer, linkgate_auditor, linkgate_admin",
-        f"GRANT SELECT, INSERT, UPDATE, DELETE ON {table} TO linkgate_proxy",
-        f"GRANT SELECT ({', '.join([*key, *map(layout.field, FIELD_TYPES)])}) ON {table}"
-        " TO linkgate_auditor, linkgate_admin",
-        f"DROP POLICY IF EXISTS {_AUDIT_POLICY} ON {table}",
-        f"CREATE POLICY {_AUDIT_POLICY} ON {table} FOR SELECT"
-        " TO linkgate_auditor, linkgate_admin USING (true)",
-        # linkgate_owner is subject to row-level security, so the view's readers are too.
-        f"GRANT SELECT ({published}, {legacy}) ON {table} TO linkgate_owner",
-        f"CREATE OR REPLACE VIEW {view} WITH (security_barrier) AS"
-        f" SELECT {published} FROM {table} WHERE NOT {legacy}",
-        f"ALTER VIEW {view} OWNER TO linkgate_owner",
-        f"COMMENT ON VIEW {view} IS 'The links that passed the gate, with the scores they earned.'",
-        f"GRANT SELECT ON {view}"
-        " TO linkgate_reader, linkgate_reviewer, linkgate_auditor, linkgate_admin",
-        f"CREATE OR REPLACE FUNCTION {definer} RETURNS void LANGUAGE sql SECURITY DEFINER"
-        " SET search_path = pg_catalog, pg_temp AS 'SELECT linkgate._as_caller()'",
-        f"ALTER FUNCTION {definer} OWNER TO {owner}",
-        f"REVOKE ALL ON FUNCTION {definer} FROM PUBLIC",
-        f"GRANT EXECUTE ON FUNCTION {definer} TO linkgate_proxy",
-    ]
-    _execute(db, statements)
+
+def record_types(db: Backend, layout: Layout) -> None:
+    if db.query(
+        "UPDATE linkgate.guarded_tables SET type_facts = $2"
+        " WHERE name = $1 AND type_facts <> $2 RETURNING true",
+        layout.name,
+        guardable.type_facts(db, layout),
+    ):
+        outdate_snapshots(db)
+
+
+def outdate_snapshots(db: Backend) -> None:
+    """DDL under a snapshot older than this gets 40001 from the guard, not an old answer."""
+    db.lock("guarded tables")
 
 
 def unguard(db: Backend, table: Table) -> None:
     """Rows keep their verdict and claimed score. What ties them to the lineage goes."""
-    layout = Layout(db, table)
-    name = layout.sql_name
-    statements = [
-        f"DROP TRIGGER IF EXISTS {quote(TRIGGER_PREFIX + trigger)} ON {relation}"
-        for triggers, relations in (
-            (row_triggers(layout), [name]),
-            (statement_triggers(layout), _relations(db, layout)),
-        )
-        for relation in relations
-        for trigger in triggers
-    ]
+    layout = find(db, table)
+    triggers = equipment.triggers_of(db, table.name, layout.oid if layout else 0)
+    # A table that was renamed while detached is known by its triggers.
+    renamed = {t["relation"] for t in triggers if not t["on_partition"]}
+    statements = [equipment.drop_trigger(each) for each in triggers]
     statements += [
-        f"DROP VIEW IF EXISTS {published_view(layout)}",
-        f"DROP FUNCTION IF EXISTS {layout.definer_name}()",
-        f"DROP POLICY IF EXISTS {_AUDIT_POLICY} ON {name}",
-        f"REVOKE ALL ON {name}"
-        " FROM linkgate_proxy, linkgate_owner, linkgate_auditor, linkgate_admin",
-        f"ALTER TABLE {name} "
-        + ", ".join(f"DROP COLUMN IF EXISTS {layout.field(field)}" for field in BOOKKEEPING),
+        f"DROP VIEW IF EXISTS {quote(table.schema)}.{quote(table.relation + '_published')}",
+        f"DROP FUNCTION IF EXISTS {definer_of(table.name)}()",
+        f"DROP TABLE IF EXISTS {route_table(table.name)}",
     ]
-    db.query("DELETE FROM linkgate.guarded_tables WHERE name = $1", table.name)
-    _execute(db, statements)
-    db.query("DELETE FROM linkgate.review_items WHERE link_table = $1", table.name)
-    policies.advance_epoch(db, lineage.append(db, "guard", {"action": "unguard"}, table.name))
-
-
-def _relations(db: Backend, layout: Layout) -> list[str]:
-    rows = db.query(f"SELECT relid::regclass::text FROM ({TREE_SQL}) AS tree", layout.oid)
-    return [row["relid"] for row in rows]
-
-
-def _create_triggers(relation: str, triggers: dict[str, str]) -> list[str]:
-    statements = []
-    for suffix, definition in triggers.items():
-        name = quote(TRIGGER_PREFIX + suffix)
+    for name in [layout.sql_name] if layout else renamed:
         statements += [
-            f"CREATE OR REPLACE TRIGGER {name} {definition.replace('{}', relation, 1)}",
-            # session_replication_role = replica would skip it otherwise.
-            f"ALTER TABLE {relation} ENABLE ALWAYS TRIGGER {name}",
+            f"DROP POLICY IF EXISTS {equipment.AUDIT_POLICY} ON {name}",
+            f"DROP POLICY IF EXISTS {quote(equipment.PIN_POLICY)} ON {name}",
+            f"REVOKE ALL ON {name}"
+            " FROM linkgate_proxy, linkgate_owner, linkgate_auditor, linkgate_admin",
+            f"ALTER TABLE {name} "
+            + ", ".join(f"DROP COLUMN IF EXISTS {quote(table.columns[f])}" for f in BOOKKEEPING),
         ]
-    return statements
+    db.query("DELETE FROM linkgate.guarded_tables WHERE name = $1", table.name)
+    execute(db, statements)
+    db.query("DELETE FROM linkgate.review_items WHERE link_table = $1", table.name)
+    _log(db, table, "unguard")
 
 
-def _execute(db: Backend, statements: list[str]) -> None:
+def detach(db: Backend, oid: str | None, note: str | None) -> dict[str, Any]:
+    """Free the table for any DDL, and refuse every write to it until it is attached."""
+    note = required(note, "note")
+    layout = _named(db, oid)
+    changed = not is_detached(db, layout.name)
+    if changed:
+        equip(db, layout, detached=True)
+        drop_route = f"DROP TABLE IF EXISTS {route_table(layout.name)}"  # it has the key's types
+        execute(db, [*equipment.free_columns(db, layout), drop_route])
+        _set_detached(db, layout.table, True, note)
+    return {"table": layout.name, "detached": True, "changed": changed}
+
+
+def attach(db: Backend, oid: str | None, note: str | None) -> dict[str, Any]:
+    note = required(note, "note")
+    layout = _named(db, oid)
+    changed = bool(is_detached(db, layout.name))
+    if changed:
+        execute(db, [f"LOCK TABLE {layout.sql_name}"])
+        layout = Layout(db, layout.table)
+        require_guardable(db, layout, again=True)
+        equip(db, layout)
+        record_types(db, layout)
+        _set_detached(db, layout.table, False, note)
+    return {"table": layout.name, "detached": False, "changed": changed}
+
+
+def repair(db: Backend, table: Table) -> list[str]:
+    """For `install`. Returns what was wrong."""
+    layout, detached = find(db, table), is_detached(db, table.name)
+    if detached is None:  # an uninstall kept the lineage
+        if layout:
+            guard(db, table)
+            return [f"{table.name} was not guarded"]
+        _enter(db, table, has_rows=False)
+    if layout is None:
+        if detached:
+            return []
+        _set_detached(db, table, True, "install found the table gone")
+        return [f"{table.name} is gone, and now counts as detached"]
+    if not detached:
+        require_guardable(db, layout, again=True)
+        record_types(db, layout)
+    return equip(db, layout, bool(detached))
+
+
+def _named(db: Backend, oid: str | None) -> Layout:
+    policies.lock(db)
+    name, tables = name_of(db, oid), policies.current(db).policy.tables
+    if name not in tables:
+        raise GateError(
+            BAD_ARGUMENT,
+            f"linkgate does not guard {name}",
+            f"Name a guarded table: {', '.join(tables) or 'there is none'}.",
+        )
+    return Layout(db, tables[name])
+
+
+def _set_detached(db: Backend, table: Table, detached: bool, note: str) -> None:
+    db.query(
+        "UPDATE linkgate.guarded_tables SET detached = $2 WHERE name = $1", table.name, detached
+    )
+    _log(db, table, "detach" if detached else "attach", note=note)
+
+
+def _log(db: Backend, table: Table, action: str, **members: Any) -> int:
+    event = lineage.append(db, "guard", {"action": action, **members}, table.name)
+    policies.advance_epoch(db, event)
+    outdate_snapshots(db)
+    return event
+
+
+def execute(db: Backend, statements: Iterable[str]) -> None:
+    """As a superuser and past the DDL guard, so only for DDL that runs no user's code."""
+    if not (script := list(statements)):
+        return
     quiet = "SET LOCAL client_min_messages = warning"
     restore = f"SET LOCAL client_min_messages = {db.scalar('SHOW client_min_messages')}"
-    db.as_superuser(lambda: [db.plpy.execute(each) for each in (quiet, *statements, restore)])
+    with _past_the_guard():
+        db.as_superuser(lambda: [db.plpy.execute(each) for each in (quiet, *script, restore)])
+
+
+@contextmanager
+def _past_the_guard() -> Iterator[None]:
+    global own_ddl
+    own_ddl = True
+    try:
+        yield
+    finally:
+        own_ddl = False

@@ -134,6 +134,8 @@ class Gate:
         decisions = self.collectors[place] = []
         try:
             yield decisions
+            if not decisions:  # raises if they went to newer code, installed while we waited
+                self._db.as_owner(lambda: None)
         finally:
             if outer is None:
                 del self.collectors[place]

@@ -10,6 +10,7 @@ from linkgate.database import records, scalar
 from tests.support.links import claim, deploy, events, submit
 from tests.support.outcomes import calibrate, factor, judged, record
 from tests.support.simulation import replayed_database
+from tests.support.tampering import set_guard
 
 
 def lag(db):
@@ -102,6 +103,7 @@ def test_a_replay_catches_an_edit_to_the_working_tables(db, edit):
 
 def test_a_cycle_refuses_a_pair_that_fails_its_hash(db):
     judged(db, range(10), "no")
+    set_guard(db, "DISABLE")
     db.execute("ALTER TABLE linkgate.lineage DISABLE TRIGGER append_only")
     db.execute(
         "UPDATE linkgate.lineage SET body = replace(body::text, '\"no\"', '\"yes\"')::json"

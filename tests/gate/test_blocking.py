@@ -24,6 +24,7 @@ from tests.support.links import (
     upsert,
     warnings,
 )
+from tests.support.tampering import set_guard
 
 
 def reject_mode(db):
@@ -190,6 +191,7 @@ def test_the_functions_obey_row_level_security(db, role):
 
 
 def test_the_gate_refuses_a_factor_or_policy_that_fails_its_hash(db, dsn):
+    set_guard(db, "DISABLE")
     db.execute("ALTER TABLE linkgate.lineage DISABLE TRIGGER append_only")
     for kind in ("factor", "policy"):
         edit = "UPDATE linkgate.lineage SET at = at + %s::interval WHERE kind = %s"

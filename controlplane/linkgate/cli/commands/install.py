@@ -31,7 +31,9 @@ def command(starter: bool, audit_role: str | None, as_json: bool) -> None:
     if as_json:
         print_json(asdict(result))
         return
-    state = "Installed" if result.code_changed else "Already installed:"
+    for repair in result.repairs:
+        click.echo(f"Repaired: {printable(repair)}")
+    state = "Installed" if result.code_changed else "Up to date:"
     click.echo(f"{state} linkgate, code {result.code_hash[:12]}.")
     if result.policy_version is None:
         click.echo("No table is guarded yet. Next: `linkgate policy init`.")

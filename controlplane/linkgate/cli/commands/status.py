@@ -1,0 +1,68 @@
+"""`linkgate status`: drift and lag."""
+
+from dataclasses import asdict
+
+import click
+
+from linkgate.cli.options import database, dsn_option, json_option
+from linkgate.cli.output import print_json, print_table, printable
+from linkgate.prometheus import exposition
+from linkgate.status import Status, status
+
+
+@click.command("status")
+@click.option("--prometheus", is_flag=True, help="Print the figures in Prometheus text format.")
+@dsn_option
+@json_option
+def command(prometheus: bool, as_json: bool) -> None:
+    """Compare the live gate with what was deployed, and report lag.
+
+    Exits 1 on drift, which `linkgate install` repairs. It only reads, so an auditor can run it,
+    also on a standby.
+
+    \b
+    Example:
+      linkgate status --prometheus > linkgate.prom
+    """
+    if prometheus and as_json:
+        raise click.UsageError("Choose --json or --prometheus, not both.")
+    found = status(database())
+    if prometheus:
+        click.echo(exposition(found), nl=False)
+    elif as_json:
+        print_json(asdict(found))
+    else:
+        _print(found)
+    if found.drift:
+        click.get_current_context().exit(1)
+
+
+def _print(found: Status) -> None:
+    def lag(count: int | None, what: str, seconds: float | None) -> str:
+        if count is None:
+            return "unknown"
+        return f"{count:,} {what}" + (f", the oldest for {seconds:,.0f} s" if count else "")
+
+    print_table(
+        ["linkgate", printable(found.installed_package) + (" (standby)" if found.standby else "")],
+        [
+            ["policy", f"version {found.policy_version}" if found.policy_version else "none"],
+            ["audit", found.audit or "none"],
+            ["seals", lag(found.unsealed_events, "events waiting", found.seal_lag_seconds)],
+            [
+                "calibration",
+                lag(found.calibration_waiting, "outcomes due", found.calibration_lag_seconds),
+            ],
+            ["review", lag(found.review_open, "items open", found.review_oldest_seconds)],
+        ],
+    )
+    if found.tables:
+        click.echo()
+        rows = ([table.name, table.state, table.unadopted] for table in found.tables)
+        print_table(["table", "state", "unadopted rows"], rows)
+    click.echo()
+    for warning in found.warnings:
+        click.echo(f"Warning: {printable(warning)}")
+    for drift in found.drift:
+        click.echo(f"Drift: {printable(drift)}")
+    click.echo("Run `linkgate install` to repair it." if found.drift else "No drift.")

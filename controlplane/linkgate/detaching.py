@@ -1,0 +1,16 @@
+"""The logged way to do DDL that the guard refuses."""
+
+from typing import Any
+
+from linkgate.database import Connection, scalar
+from linkgate.ddl import with_lock_retries
+
+
+def detach(connection: Connection, table: str, note: str) -> dict[str, Any]:
+    query = "SELECT linkgate.detach(%s, %s)"
+    return dict(with_lock_retries(connection, lambda: scalar(connection, query, [table, note])))
+
+
+def attach(connection: Connection, table: str, note: str) -> dict[str, Any]:
+    query = "SELECT linkgate.attach(%s, %s)"
+    return dict(with_lock_retries(connection, lambda: scalar(connection, query, [table, note])))
