@@ -81,7 +81,7 @@ def installed(db: Backend, release: str | None) -> list[str]:
     repairs = [f"{name} is stray" for name in strays]
     deployed = policies.latest(db)
     if deployed:
-        _prove_audit(db, deployed.policy)
+        _prove_audit(db, deployed.policy, installing=True)
         for table in deployed.policy.tables.values():
             repairs += guarding.repair(db, table)
     return repairs
@@ -157,21 +157,28 @@ def require_ownership(db: Backend, table: Table) -> None:
         )
 
 
-def require_audit(db: Backend, policy: Policy) -> str | None:
-    """Why durable audit does not work, where the policy can do without it."""
+def require_audit(db: Backend, policy: Policy, installing: bool = False) -> str | None:
+    """Why durable audit does not work, where the policy can do without it.
+
+    Under "auto", only an install gives up an audit that has worked here. Otherwise a deploy that
+    met a moment's shortage of connections would turn it off for good.
+    """
     problem = None
     if policy.gate.audit != "transactional":
         try:
             AuditLink(db, db.scalar("SELECT audit_role FROM linkgate.settings")).close()
         except LinkDown as down:
             problem = str(down)
-    if problem and policy.gate.audit == "durable":
+    worked = not installing and db.scalar(
+        "SELECT audit_proven_on = system_identifier FROM linkgate.settings, pg_control_system()"
+    )
+    if problem and (policy.gate.audit == "durable" or worked):
         raise GateError(AUDIT_UNAVAILABLE, "durable audit does not work", LinkDown.HINT, problem)
     return problem
 
 
-def _prove_audit(db: Backend, policy: Policy) -> None:
-    problem = require_audit(db, policy)
+def _prove_audit(db: Backend, policy: Policy, installing: bool = False) -> None:
+    problem = require_audit(db, policy, installing)
     db.query(
         "UPDATE linkgate.settings SET audit_problem = $1, audit_proven_on ="
         " (SELECT system_identifier FROM pg_control_system() WHERE $2)",

@@ -113,9 +113,12 @@ def test_an_audit_role_needs_no_more_than_to_append(db, role):
 
     with pytest.raises(psycopg.Error, match="durable audit does not work"):
         deploy(db, gate={"audit": "durable"})
+    with pytest.raises(psycopg.Error, match="durable audit does not work"):
+        deploy(db, gate={"score_drop": 15})  # "auto" is not quietly given up
     assert "not permitted to log in" in install(db).audit_problem
     assert insert(other, claim(2), claim(4, 10)) == 1
     assert {row["record_id"]["source_id"] for row in audit(db)} == {"a:1", "a:3", "a:4"}
+    assert deploy(db, gate={"score_drop": 15})["changed"]
 
 
 def test_db1_lists_the_latest_claim_until_one_passes(db):
