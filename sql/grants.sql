@@ -33,11 +33,13 @@ GRANT EXECUTE ON FUNCTION linkgate._preview_policy TO linkgate_admin, linkgate_a
 GRANT SELECT ON linkgate.policies TO linkgate_reviewer;
 
 -- Calibration
-GRANT EXECUTE ON FUNCTION linkgate.record_outcome, linkgate.record_outcomes TO linkgate_reviewer;
+GRANT EXECUTE ON FUNCTION linkgate.record_outcome, linkgate.record_outcomes
+TO linkgate_reviewer, linkgate_admin;
 GRANT EXECUTE ON FUNCTION
     linkgate.calibrate, linkgate.cut_bundle, linkgate.bundle_payload, linkgate.import_bundle
 TO linkgate_admin;
-GRANT EXECUTE ON FUNCTION linkgate._factor_report TO linkgate_reviewer, linkgate_auditor;
+GRANT EXECUTE ON FUNCTION linkgate._factor_report
+TO linkgate_reviewer, linkgate_auditor, linkgate_admin;
 GRANT SELECT ON
     linkgate.factors, linkgate.factor_history, linkgate.factor_pairs, linkgate.outcomes,
     linkgate.anomalies, linkgate.calibration_lag, linkgate.signal_reliability
