@@ -11,6 +11,8 @@ from linkgate.ddl import PATIENCE, with_lock_retries
 from linkgate.guarded_table import describe
 
 BATCH_SIZE = 1000
+_FIRST_BATCH = 100
+_BATCH_SECONDS = 0.15  # about as long as a writer waits for a row that a batch has locked
 _BUSY_PAUSE = 0.05
 
 Advance = Callable[[int], None]
@@ -102,11 +104,13 @@ def _run(
 ) -> None:
     select = f"SELECT linkgate.{call}, %(after)s, %(size)s::int4, %(dry_run)s, %(keys)s)"
     busy: list[Any] = []
+    size = min(batch_size, _FIRST_BATCH)
 
     def batch(after: Any = None, keys: list[Any] | None = None) -> Any:
+        nonlocal size
         values = arguments | {
             "after": after and json.dumps(after),
-            "size": batch_size,
+            "size": size,
             "dry_run": sweep.dry_run,
             "keys": keys and json.dumps(keys),
         }
@@ -116,7 +120,10 @@ def _run(
                 connection.execute("SET TRANSACTION READ ONLY")
             return scalar(connection, select, values)
 
+        started = time.monotonic()
         result = with_lock_retries(connection, work, patience)
+        fitting = int(size * _BATCH_SECONDS / (time.monotonic() - started))
+        size = min(batch_size, 2 * size, max(fitting, _FIRST_BATCH))
         for count in result["counts"]:
             sweep.add(Count(**count))
             advance(count["links"])
@@ -133,8 +140,8 @@ def _run(
         pause = min(2 * pause, 2.0)
         waiting = busy[:]
         busy.clear()
-        for start in range(0, len(waiting), batch_size):
-            batch(keys=waiting[start : start + batch_size])
+        while waiting:
+            batch(keys=[waiting.pop() for _ in range(min(size, len(waiting)))])
     sweep.counts.sort(key=lambda each: (each.outcome, -each.links))
     sweep.busy = len(busy)
     sweep.complete = not busy and all(each.detail != "dropped_by_trigger" for each in sweep.counts)

@@ -109,7 +109,7 @@ def test_it_shows_what_guarding_a_table_would_meet(db, role, cli, tmp_path):
             FROM generate_series(1, 3) AS n;
             ALTER TABLE public.fit ADD PRIMARY KEY (source_id, target_id);
             CREATE TABLE public.unfit (LIKE public.fit);
-            ALTER TABLE public.unfit ALTER confidence_score TYPE text"""
+            ALTER TABLE public.unfit ALTER confidence_score TYPE text, ADD evidence_level text"""
     )
     tables = {f"public.{name}": {"key": KEY} for name in ("fit", "unfit", "absent")}
     policy = changed(db, tables={**tables, TABLE: {"key": ["id"]}})
@@ -125,6 +125,7 @@ def test_it_shows_what_guarding_a_table_would_meet(db, role, cli, tmp_path):
     notes = "\n".join(plan(role("linkgate_admin"), policy).notes)
     assert "does not own public.fit" in notes
     assert "cannot read public.fit" in notes
+    assert "will overwrite evidence_level of public.unfit" in notes
 
     path = tmp_path / "policy.toml"
     path.write_text(to_toml(policy.document))

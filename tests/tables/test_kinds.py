@@ -3,6 +3,7 @@
 import json
 from dataclasses import astuple
 
+import psycopg
 import pytest
 
 from linkgate.audit.verify import verify
@@ -12,7 +13,17 @@ from linkgate.plpython.rules.policy import parse
 from linkgate.policy.plan import plan
 from linkgate.policy.versions import read_version
 from linkgate.sweeps import adopt, rescore
-from tests.support.links import TWO_SIGNALS, claim, deploy, queue, set_factor
+from tests.support.links import (
+    TABLE,
+    TWO_SIGNALS,
+    claim,
+    deploy,
+    events,
+    insert,
+    queue,
+    set_factor,
+    stored,
+)
 from tests.tables.kinds import KINDS, ODD_SESSION
 
 WEAK = [{**signal, "source": "inference"} for signal in TWO_SIGNALS]
@@ -144,3 +155,43 @@ def test_a_table_of_this_kind_works_throughout(name, db, role):
     assert scalar(db, kind.afterwards) is True
     admin.execute("RESET ALL")
     assert verify(admin).problems == []
+
+
+def test_a_cascade_into_the_table_is_refused_or_recorded_but_never_skipped(db):
+    db.execute(
+        f"""CREATE TABLE things (name text PRIMARY KEY); INSERT INTO things VALUES ('a:1');
+        ALTER TABLE {TABLE} ADD FOREIGN KEY (source_id) REFERENCES things
+            ON DELETE CASCADE ON UPDATE CASCADE"""
+    )
+    insert(db, claim(1))
+    for statement in ("DELETE FROM things", "UPDATE things SET name = 'a:2'"):
+        with pytest.raises(psycopg.Error) as refused:
+            db.execute(statement)
+        assert refused.value.sqlstate == "LG002"
+    deploy(db, tables={TABLE: {"on_delete": "record"}})
+    db.execute("DELETE FROM things")
+    assert (stored(db), len(events(db, "removal")), verify(db).problems) == (None, 1, [])
+
+
+def test_a_json_column_keeps_rows_that_jsonb_could_not_hold(db):
+    db.execute(
+        "CREATE TABLE raw (LIKE db2.entity_links INCLUDING ALL, extra json);"
+        "ALTER TABLE raw ALTER evidence TYPE json"
+    )
+    insert(db, *(claim(n) for n in range(1, 5)), table="raw")
+    spaced = '[ {"weight": 1.50,\n "signal_name": "a", "signal_name": "b"} ]'
+    texts = [
+        r'[{"signal_name": "\u0000", "weight": 1}]',
+        "[1e999999]",
+        "[" * 900 + "]" * 900,
+        spaced,
+    ]
+    for n, text in enumerate(texts, 1):
+        update = "UPDATE raw SET evidence = %s, extra = %s WHERE source_id = %s"
+        db.execute(update, [text, texts[0], f"a:{n}"])
+    deploy(db, tables={"public.raw": {"key": ["source_id", "target_id"]}})
+    adopted = adopt(db, "raw")
+    assert (adopted.links("legacy"), adopted.links("passed")) == (3, 1)
+    kept = db.execute("SELECT evidence::text, extra::text FROM raw ORDER BY id").fetchall()
+    assert kept == [(text, texts[0]) for text in texts]
+    assert (len(queue(db)), verify(db).problems) == (3, [])

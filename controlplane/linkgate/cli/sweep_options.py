@@ -21,7 +21,7 @@ def sweep_options(function: Callable[..., None]) -> Callable[..., None]:
             default=BATCH_SIZE,
             show_default=True,
             metavar="ROWS",
-            help="Rows in each transaction.",
+            help="The most rows in a transaction. Slow batches are made smaller.",
         ),
         click.option("--dry-run", is_flag=True, help="Count what would happen, and write nothing."),
     ):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -96,7 +96,8 @@ def attempts(
 ) -> Iterator[Case]:
     with connection.cursor("attempts", row_factory=namedtuple_row) as cursor:
         cursor.itersize = 2000
-        for row in cursor.execute(_ATTEMPTS_SQL, [limit, since]):
+        rows: Iterable[Any] = cursor.execute(_ATTEMPTS_SQL, [limit, since])
+        for row in rows:
             if row.link_table in tables:
                 yield _attempt(row, tables[row.link_table])
 

@@ -1,7 +1,7 @@
 """What a worker does."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +33,8 @@ class Checkpoints:
 
 @dataclass(frozen=True)
 class Delivery:
-    dsn: str
+    dsn: str = field(repr=False)  # it may hold a password
     source_name: str | None = None
-
-    def __repr__(self) -> str:
-        return "Delivery(...)"  # the connection string may hold a password
 
     def deliver(self, source: Connection, db1: Connection) -> dict[str, Any]:
         delivered = deliver(source, db1, self.source_name)
