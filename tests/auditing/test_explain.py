@@ -11,6 +11,7 @@ from linkgate.server import temporary_server
 from tests.support.histories import OTHERS, decide, record, tighten, varied_history
 from tests.support.links import TABLE, TWO_SIGNALS, claim, deploy, insert, key, submit
 from tests.support.servers import SETTINGS, VERSION
+from tests.support.tampering import set_guard
 
 
 def explain(db, n=1, at=None, table=TABLE):
@@ -91,6 +92,7 @@ def test_each_state_now_and_at_the_time(db, cli):
         assert explain(db, at=at) | {"at": None} == story
         assert phrase in told(cli, 1, "--at", at.isoformat())
     assert explain(db, 2)["state"] == "unknown"
+    set_guard(db, "DISABLE")
     db.execute(f"DROP TABLE {TABLE}")
     assert "score of 85" in told(cli, 1)
     assert "has no claim" in told(cli, 2)

@@ -7,6 +7,7 @@ from linkgate.database import scalar
 from linkgate.plpython.rules.events import HASH_SQL
 from tests.support.histories import varied_history
 from tests.support.links import claim, submit
+from tests.support.tampering import set_guard
 
 PAGE = (Path(__file__).parents[2] / "docs/auditing.md").read_text()
 
@@ -88,6 +89,7 @@ def test_the_checks_catch_tampering(db):
         audit.format("db_role = 'someone'"): {AUDIT: [blocked]},
         f"DELETE FROM linkgate.confidence_audit WHERE id = {blocked}": {AUDIT: [blocked]},
     }
+    set_guard(db, "DISABLE")
     for table in ("lineage", "seals", "confidence_audit"):
         db.execute(f"ALTER TABLE linkgate.{table} DISABLE TRIGGER append_only")
     for tampering, expected in cases.items():

@@ -8,6 +8,7 @@ from linkgate.demo import _show_tampering, matchers
 from linkgate.demo.decisions import show_decisions
 from linkgate.errors import Refused
 from tests.support.links import claim, deploy, submit
+from tests.support.tampering import set_guard
 
 
 def test_the_demo_fits_two_screens_and_leaves_the_users_database_alone(monkeypatch):
@@ -41,6 +42,7 @@ def test_it_stops_if_calibration_does_nothing(db, monkeypatch):
 
 def test_it_stops_if_verify_blames_another_event(db):
     submit(db, claim(1, 92))
+    set_guard(db, "DISABLE")
     db.execute(
         "ALTER TABLE linkgate.lineage DISABLE TRIGGER append_only;"
         "UPDATE linkgate.lineage SET hash = sha256(hash) WHERE kind = 'install'"

@@ -10,6 +10,7 @@ from psycopg.conninfo import make_conninfo
 from linkgate.report import charts, data, write_report
 from tests.support.histories import record, tighten, varied_history
 from tests.support.links import TABLE, claim, deploy, key, submit_many
+from tests.support.tampering import set_guard
 
 SCRIPT = '</h3><script>alert("x")</script><img src=x>'
 HOSTILE = [SCRIPT, r"$\frac{$ 5 $", "W" * 200, "名寄せ", "a\u202eb\nc", "&amp;"]
@@ -95,8 +96,9 @@ def test_users_text_stays_text_however_many_matchers(db, cli, path):
     assert cli("report", "-o", path, "--matchers", 6, "--no-verify").exit_code == 0
     page = Page(path)
     assert not page.tags & {"script", "b", "link", "iframe"}
-    for shown in [*HOSTILE[:4], r"a\u202eb\nc", "&amp;", f"matcher:{SCRIPT}", "<b>why</b>"]:
+    for shown in [*HOSTILE[:4], r"a\u202eb\nc", "&amp;", f"matcher:{SCRIPT}"]:
         assert shown in page.texts
+    assert "<b>why</b>" in page.text
     assert "These are 6 of 56 matchers" in page.text
     assert "Not verified" in page.text
 
@@ -116,6 +118,7 @@ def test_a_database_with_no_policy_or_without_linkgate(cli, empty_database, path
 
 def test_tampering_is_shown_even_where_it_breaks_a_view(db, cli, path):
     varied_history(db)
+    set_guard(db, "DISABLE")
     db.execute(
         """ALTER TABLE linkgate.lineage DISABLE TRIGGER append_only;
            UPDATE linkgate.lineage SET body = '{"score": "<i>"}' WHERE kind = 'block'"""

@@ -67,6 +67,7 @@ def _show_verification(connection: Connection, say: Say) -> None:
 def _show_tampering(connection: Connection, say: Say) -> None:
     event = scalar(connection, "SELECT min(event_id) FROM linkgate.decisions WHERE score = 92")
     edit = (
+        "ALTER EVENT TRIGGER linkgate_guard_end DISABLE;\n"
         "ALTER TABLE linkgate.lineage DISABLE TRIGGER append_only;\n"
         "UPDATE linkgate.lineage SET body = "
         f"""replace(body::text, '"score":92', '"score":99')::json\n  WHERE id = {event};"""
@@ -74,6 +75,7 @@ def _show_tampering(connection: Connection, say: Say) -> None:
     say(f"\n8. In a copy of the database, a superuser raises a past score.\n{indent(edit, '   ')}")
     connection.execute(edit)
     connection.execute("ALTER TABLE linkgate.lineage ENABLE ALWAYS TRIGGER append_only")
+    connection.execute("ALTER EVENT TRIGGER linkgate_guard_end ENABLE ALWAYS")
     connection.execute("SET ROLE linkgate_auditor")
     problems = verify(connection).problems
     require(problems and problems[0].event_id == event, f"event {event} to fail", problems)
