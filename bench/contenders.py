@@ -21,6 +21,7 @@ COLUMNS = (
     "source_id, target_id, confidence_score, confidence_tier, evidence, match_method,"
     " last_reviewed, requires_review, matcher"
 )
+INSERT = f"INSERT INTO db2.entity_links ({COLUMNS}) SELECT {COLUMNS} FROM claims"
 # fsync stays on. Checkpoints are kept out of the timed runs, for every contender alike.
 SETTINGS = {"shared_buffers": "1GB", "max_wal_size": "16GB", "checkpoint_timeout": "1h"}
 
@@ -44,11 +45,15 @@ def _evidence(chance: random.Random, now: datetime) -> str:
     return json.dumps(signals)
 
 
-def copy_text(count: int, first: int = 0, blocked: float = 0, seed: int = 1, gain: int = 0) -> bytes:
+def copy_text(
+    count: int, first: int = 0, blocked: float = 0, seed: int = 1, gain: int = 0
+) -> bytes:
     """Claims in COPY's text format. With the same seed, `gain` raises the same links' scores."""
     chance, now, lines = random.Random(seed), datetime.now(UTC), []
     for n in range(first, first + count):
-        score = gain + (chance.randint(0, 45) if chance.random() < blocked else chance.randint(50, 97))
+        score = gain + (
+            chance.randint(0, 45) if chance.random() < blocked else chance.randint(50, 97)
+        )
         row = (
             f"left:{n}", f"right:{chance.randrange(10**7)}", score, tier_of(score),
             _evidence(chance, now), chance.choice(METHODS), now, "f", f"m{chance.randrange(3)}",
