@@ -30,7 +30,7 @@ class Gate:
         self._state: State | None = None
         self._transaction = self._statement = 0.0
         self._judges: dict[str, Judge] = {}
-        self._nested = False
+        self._nested = self._ids_are_fresh = False
         self.audit = Audit(db)
         self.who: dict[str, str] = {}
         self.who_json = ""  # the same, as members to put in an event's body
@@ -42,7 +42,10 @@ class Gate:
 
     def refresh(self, table: str = "") -> State:
         """Catch up with the policy and factors. Needs the owner's rights."""
-        row = self._db.query(_BEGIN_SQL, table)[0]
+        try:
+            row = self._db.query(_BEGIN_SQL, table)[0]
+        except IndexError:
+            raise lineage.corrupt("linkgate.settings is empty, as in a partial restore") from None
         if row["transaction"] != self._transaction:
             self._transaction, self.reloaded = row["transaction"], False
             self.activity.clear()
@@ -76,6 +79,9 @@ class Gate:
         try:
             state = self.refresh(name)
             state.table(name).forget_retractions()
+            if not self._ids_are_fresh:
+                lineage.require_fresh_ids(self._db)
+                self._ids_are_fresh = True
             if self.old_snapshot:
                 fence = fences.policy(state.deployed.version + 1)
                 fences.probe(self._db, "a new policy was deployed", "VALUES ($1)", fence)

@@ -44,6 +44,9 @@ def check_side_tables(
     for name in sorted({table[0] for table in set(guarded) ^ wanted_tables}, key=str):
         findings.add("state", f"linkgate.guarded_tables differs from the log for {name}")
 
+    installed = connection.execute("SELECT FROM pg_proc WHERE oid = to_regproc('linkgate._run')")
+    if not guards and not installed.rowcount:
+        return  # an uninstall keeps the policy, and frees its tables
     in_policy = scores.replay.policy.tables.keys() if scores.replay.policy else set()
     for name in sorted(in_policy ^ guards.keys()):
         findings.add("state", f"the policy and the log disagree on whether {name} is guarded")

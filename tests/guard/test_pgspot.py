@@ -1,0 +1,55 @@
+"""pgspot over the scripts as an install runs them."""
+
+import subprocess
+import sys
+
+from pglast import ast, parse_sql, split
+from pglast.stream import RawStream
+
+from linkgate import scripts
+
+STARTER_IGNORED = {
+    "PS010": "CREATE SCHEMA IF NOT EXISTS db2: it is the user's, and on no path of the gate's",
+}
+# These hand the caller's search_path on to the table's triggers, so they cannot pin it. Their
+# bodies are bound when they are created, and are checked under the path in force then.
+UNPINNED = ("submit", "submit_many", "submit_staged")
+PATH = "SET search_path = pg_catalog, pg_temp"
+PRELUDE = f"{PATH}; CREATE SCHEMA linkgate;"
+
+
+def readable(statement):
+    """pgspot stops at a SQL-standard function body, so it gets the same body as a string."""
+    node = parse_sql(statement)[0].stmt
+    if not isinstance(node, ast.CreateFunctionStmt) or node.sql_body is None:
+        return statement
+    if isinstance(node.sql_body, ast.ReturnStmt):
+        body = f"SELECT {RawStream()(node.sql_body.returnval)}"
+    else:
+        body = ";".join(RawStream()(each) for each in node.sql_body[0])
+    node.options += (ast.DefElem(defname="as", arg=(ast.String(body),)),)
+    node.sql_body = None
+    if node.funcname[-1].sval in UNPINNED:
+        node.options += (ast.DefElem(defname="set", arg=parse_sql(PATH)[0].stmt),)
+    return RawStream()(node)
+
+
+def findings(text, ignored=()):
+    options = [f"--ignore={code}" for code in ignored]
+    done = subprocess.run(
+        [sys.executable, "-m", "pgspot", "--ignore-lang=plpython3u", *options],
+        input=";\n".join(map(readable, split(PRELUDE + text))),
+        capture_output=True,
+        text=True,
+    )
+    return done.stdout + done.stderr if done.returncode else ""
+
+
+def test_the_scripts_are_clean():
+    assert findings("\n".join(script.text for script in scripts.everything())) == ""
+    assert findings(scripts.script("starter.sql").text, STARTER_IGNORED) == ""
+
+
+def test_it_would_find_an_unpinned_definer():
+    unsafe = "CREATE FUNCTION linkgate.f() RETURNS int LANGUAGE sql SECURITY DEFINER RETURN 1"
+    assert "PS003" in findings(unsafe)

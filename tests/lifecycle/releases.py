@@ -1,0 +1,75 @@
+"""A synthetic older release, made from the current scripts, and schemas as text to compare."""
+
+import re
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from linkgate import install, scripts
+
+OLD_API = """
+CREATE OR REPLACE FUNCTION linkgate.obsolete() RETURNS int RETURN 1;
+CREATE OR REPLACE VIEW linkgate.obsolete_view AS SELECT linkgate.obsolete();
+CREATE OR REPLACE TRIGGER obsolete BEFORE TRUNCATE ON linkgate.fences
+    EXECUTE FUNCTION linkgate._refuse_rewriting_history();
+DROP FUNCTION linkgate.reinstate;
+CREATE FUNCTION linkgate.reinstate("table" regclass, key jsonb) RETURNS void BEGIN ATOMIC END;
+DROP FUNCTION linkgate.promote;
+CREATE FUNCTION linkgate.promote(t regclass, k jsonb, n text) RETURNS int RETURN 1;
+ALTER VIEW linkgate.db1_links RENAME reason TO why;
+"""
+
+
+@contextmanager
+def other_release(folder, version, edit=lambda sql, python: None):
+    """While inside, the package is this version, with its scripts as `edit` left them."""
+    sql, python = folder / version / "sql", folder / version / "plpython"
+    if not sql.exists():
+        shutil.copytree(scripts._SQL, sql)
+        shutil.copytree(scripts._PYTHON, python)
+        with (python / "__init__.py").open("a") as file:
+            file.write(f"# {version}\n")
+        edit(sql, python)
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(scripts, "_SQL", sql)
+            patch.setattr(scripts, "_PYTHON", python)
+            patch.setattr(install, "version", lambda package: version)
+            _forget()
+            yield
+    finally:
+        _forget()
+
+
+def _forget():
+    scripts._sources.cache_clear()
+    scripts.code_hash.cache_clear()
+
+
+def make_older(sql, python):
+    (sql / "api" / "99_old.sql").write_text(OLD_API)
+    equipment = python / "spi" / "equipment.py"
+    text = equipment.read_text()
+    assert '"truncate":' in text
+    equipment.write_text(text.replace('"truncate":', '"no_truncate":'))
+
+
+def make_newer(sql, python):
+    (sql / "migrations" / "9999_new.sql").write_text(
+        "ALTER TABLE linkgate.fences ADD COLUMN note text;"
+        " CREATE TABLE linkgate.novelty (id int PRIMARY KEY);"
+    )
+
+
+def client(server, program, *arguments):
+    done = subprocess.run([server.program(program), *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def schema_of(server, dsn):
+    """The lines of a schema dump. Grants come in the order that they were made, so it is sorted."""
+    dump = client(server, "pg_dump", "--schema-only", "--dbname", dsn)
+    return sorted(re.sub(r"(?m)^\\(un)?restrict .*", "", dump).splitlines())
