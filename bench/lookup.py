@@ -55,6 +55,8 @@ _FILLER = f"""
 def fill(db: Connection, first: int, last: int) -> None:
     """Building the index afterwards is several times quicker than keeping it up."""
     index = scalar(db, "SELECT pg_get_indexdef('linkgate.lineage_by_link'::regclass)")
+    for event in ("drop", "end"):
+        db.execute(f"ALTER EVENT TRIGGER linkgate_guard_{event} DISABLE")
     db.execute("DROP INDEX linkgate.lineage_by_link")
     values = {"first": first, "last": last, "plain": Jsonb(EVIDENCE), "dated": Jsonb(DATED)}
     db.execute(f"WITH {lineage.append_sql(_FILLER)} SELECT", values)

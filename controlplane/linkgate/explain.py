@@ -120,9 +120,10 @@ def _factor(story: Story) -> Iterator[str]:
         return
     cause = event["cause"].replace("_", " ") + (f", {event['move']}" if event["move"] else "")
     before = "" if event["factor_before"] is None else f" from {event['factor_before']:.4f}"
+    band = f"{event['band']}-{event['top']}" if event["band"] < event["top"] else event["top"]
     yield (
-        f"Event {event['event_id']} ({cause}) set {event['scope']}, claims of {event['band']} to "
-        f"{event['top']},{before} to {event['factor']:.4f} on {_when(event['at'])}."
+        f"Event {event['event_id']} ({cause}) set {event['scope']}, claims of {band},"
+        f"{before} to {event['factor']:.4f} on {_when(event['at'])}."
     )
     if story["factor"] < event["factor"]:
         yield "A ceiling in the policy held this claim's factor below that."
@@ -150,6 +151,11 @@ def _record(story: Story) -> Iterator[str]:
         yield "It is not sealed yet, so a change to it could go unseen."
 
 
+def _a_claim(event: dict[str, Any]) -> str:
+    score = "" if event["claimed_score"] is None else f" of {event['claimed_score']}"
+    return f"a claim{score}" + (f" by {event['matcher']}" if event["matcher"] else "")
+
+
 def _attempts(story: Story) -> Iterator[str]:
     count, told = story["later_attempt_count"], story["later_attempts"][-_ATTEMPTS_TOLD:]
     if count:
@@ -157,9 +163,8 @@ def _attempts(story: Story) -> Iterator[str]:
             f" (the last {len(told)} of {count:,}):" if count > len(told) else ":"
         )
     for each in told:
-        score = "" if each["claimed_score"] is None else f" of {each['claimed_score']}"
         yield (
-            f"  {_when(each['at'])}: a claim{score} by {each['matcher'] or each['db_role']} was "
+            f"  {_when(each['at'])}: {_a_claim(each)} from role {each['db_role']} was "
             f"{_ATTEMPTS[each['kind']]} as {each['reason']} (event {each['event_id']})"
         )
 
@@ -169,7 +174,7 @@ def _afterwards(story: Story) -> Iterator[str]:
         *((e, f"{e['db_role']} chose to {e['action']}: {e['note']}") for e in story["reviews"]),
         *((e, f"the row was {_REMOVALS[e['cause']]}") for e in story["removals"]),
         *(
-            (e, f"{e['db_role']} recorded {e['outcome']} for a claim of {e['claimed_score']}")
+            (e, f"{e['db_role']} recorded {e['outcome']} for {_a_claim(e)}")
             for e in story["outcomes"]
         ),
     ]

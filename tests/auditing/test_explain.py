@@ -54,12 +54,12 @@ def test_a_stored_link_is_explained_to_an_auditor_who_cannot_write(db, role, cli
         "is stored with a score of 65, PROBABLE",
         "The factor was 0.7332",
         "40 pairs of claim and outcome: 24 success, 16 failure",
-        "a claim of 10 by names was held as score_drop",
+        f"a claim of 10 by names from role {db.info.user} was held as score_drop",
         code_hash(),
         "Seal 2",
     ):
         assert phrase in words
-    assert "recorded failure for a claim of 90" in told(cli, 103)
+    assert "recorded failure for a claim of 90 by names" in told(cli, 103)
     assert json.loads(told(cli, 1, "--json")) == story
 
 
