@@ -19,17 +19,19 @@ JOIN linkgate.guarded_tables ON name = event.link_table AND guard_event < event.
 CROSS JOIN LATERAL (SELECT event.body::jsonb OFFSET 0) AS parsed (claim)
 WHERE event.kind IN ('application', 'legacy')
   AND NOT EXISTS (
-      SELECT FROM linkgate.lineage AS other
-      WHERE other.link_key = event.link_key AND other.link_table = event.link_table
+      -- Fenced, or a lineage with no statistics yet has its ids scanned for every link.
+      SELECT FROM (SELECT * FROM linkgate.lineage WHERE link_key = event.link_key OFFSET 0) AS other
+      WHERE other.link_table = event.link_table
         AND other.id > guard_event AND other.id <> event.id
         AND CASE
             WHEN other.kind = 'removal' THEN other.id > event.id
             WHEN other.kind IN ('application', 'legacy') THEN
                 (other.body ->> 'version')::bigint > (event.body ->> 'version')::bigint
                 AND NOT EXISTS (
-                    SELECT FROM linkgate.lineage AS removal
-                    WHERE removal.link_key = event.link_key
-                      AND removal.link_table = event.link_table
+                    SELECT FROM (
+                        SELECT * FROM linkgate.lineage WHERE link_key = event.link_key OFFSET 0
+                    ) AS removal
+                    WHERE removal.link_table = event.link_table
                       AND removal.kind = 'removal' AND removal.id > other.id)
         END
       OFFSET 0);
@@ -90,8 +92,8 @@ SELECT link_table,
 FROM linkgate.lineage AS staged
 WHERE kind = 'stage'
   AND NOT EXISTS (
-      SELECT FROM linkgate.lineage AS later
-      WHERE later.link_key = staged.link_key AND later.link_table = staged.link_table
+      SELECT FROM (SELECT * FROM linkgate.lineage WHERE link_key = staged.link_key OFFSET 0) AS later
+      WHERE later.link_table = staged.link_table
         AND later.id > staged.id AND later.kind IN ('stage', 'application'));
 COMMENT ON VIEW linkgate.db1_links IS
     'DB1: the latest speculative or weakly evidenced claim on each link that has not passed since.';

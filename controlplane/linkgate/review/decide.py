@@ -9,7 +9,6 @@ from psycopg.types.json import Jsonb
 
 from linkgate.database import Connection, explain_error, scalar
 from linkgate.errors import BadInput
-from linkgate.plpython.rules.names import quote
 from linkgate.policy.versions import read_version
 from linkgate.review.queue import Item
 from linkgate.transactions import transact
@@ -86,25 +85,28 @@ def _apply(connection: Connection, decision: Decision, items: list[Item]) -> lis
         f"SELECT linkgate.{call} FROM {_ITEMS}", {"items": Jsonb(named), "note": decision.note}
     )
     results = [result for (result,) in rows]
-    if decision.outcome is None:
-        return [Decided(item, result["link"]) for item, result in zip(items, results, strict=True)]
     # The outcome comes second, so that a failure on a link that stays stored is not forgotten.
+    recorded = (
+        _record(connection, results, decision.outcome) if decision.outcome is not None else {}
+    )
     return [
-        Decided(item, result["link"], None, *_record(connection, result, decision.outcome))
-        for item, result in zip(items, results, strict=True)
+        Decided(item, result["link"], None, *recorded.get(place, ()))
+        for place, (item, result) in enumerate(zip(items, results, strict=True))
     ]
 
 
-def _record(connection: Connection, result: dict[str, Any], word: str) -> tuple[str, bool]:
-    table, key = result["table"], Jsonb(result["key"])
-    outcome = Jsonb([{"key": result["key"], "outcome": word}])
-    query = "SELECT linkgate.record_outcomes(%s::regclass, %s) -> 0"
-    recorded = scalar(connection, query, [table, outcome])
-    if recorded["status"] == "invalid":
-        raise BadInput(f"--outcome {quote(word)}: {recorded['error']}. {recorded['hint']}")
-    queued = recorded["outcome"] == "failure" and scalar(
-        connection,
-        "SELECT EXISTS (SELECT FROM linkgate.review_queue WHERE link_table = %s AND link_key = %s)",
-        [table, key],
-    )
-    return recorded["status"], queued
+def _record(
+    connection: Connection, results: list[dict[str, Any]], word: str
+) -> dict[int, tuple[str, bool]]:
+    """By place, each outcome's status and whether it queued its link again."""
+    recorded = {}
+    for table in sorted({result["table"] for result in results}):
+        own = {place: result for place, result in enumerate(results) if result["table"] == table}
+        outcomes = Jsonb([{"key": result["key"], "outcome": word} for result in own.values()])
+        query = "SELECT linkgate.record_outcomes(%s::regclass, %s)"
+        for place, answer in zip(own, scalar(connection, query, [table, outcomes]), strict=True):
+            if answer["status"] == "invalid":
+                raise BadInput(f"{answer['error']}. {answer['hint']}")
+            is_news = answer["outcome"] == "failure" and answer["status"] != "unchanged"
+            recorded[place] = answer["status"], is_news and own[place]["link"] in ("kept", "stored")
+    return recorded
