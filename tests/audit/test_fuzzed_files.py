@@ -1,5 +1,6 @@
 """Seeded damage to each kind of file. None may crash a reader or change what is proved."""
 
+import gzip
 import json
 import random
 from contextlib import suppress
@@ -100,6 +101,15 @@ def test_damaged_records_of_an_export_never_pass(lines, tmp_path):
             ).encode()
         if passes(tmp_path / "fuzzed", [*lines[:place], line, *lines[place + 1 :]]):
             assert json.loads(line) == record
+
+
+def test_a_damaged_gzipped_export_passes_only_if_it_says_the_same(lines, tmp_path):
+    chance, text = random.Random(4), b"\n".join(lines)
+    packed = gzip.compress(text, mtime=0)
+    assert passes(tmp_path / "fuzzed", [packed])
+    for _ in range(40):
+        if passes(tmp_path / "fuzzed", [data := mangled(packed, chance)]):
+            assert gzip.decompress(data) == text
 
 
 def test_forged_bodies_with_valid_hashes_never_crash_a_check(lines, tmp_path):

@@ -1,3 +1,4 @@
+import random
 import re
 import tomllib
 from pathlib import Path
@@ -5,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from linkgate.errors import BadInput
+from linkgate.plpython.rules.names import is_storable
 from linkgate.plpython.rules.policy import parse
 from linkgate.policy_file import policy_text, read_policy, starter_policy, to_toml
 from linkgate.reference.policy import page
@@ -81,6 +83,26 @@ def test_what_is_no_policy(path):
     assert "over 4 MB" in complaint(path, "#" * 5_000_000)
     with pytest.raises(BadInput, match="policy init"):
         read_policy(path.with_name("missing.toml"))
+
+
+def test_damaged_files_are_read_or_refused_in_plain_text(path):
+    scraps = [*(bytes([byte]) for byte in b"\0\xff\r\n\"'[]{}.=#"), b"", b'"""', b"\\ud800"]
+    scraps += [b"nan", b"-inf", b"1e999", b"1979-05-27", b"[[tables]]\n", b"\xff\xfe", b"9" * 30]
+    chance, whole, refusals = random.Random(1), to_toml(parse({}).document).encode(), []
+    for _ in range(300):
+        data = whole
+        for _ in range(chance.choice([1, 1, 3])):
+            at = chance.randrange(len(data))
+            data = data[:at] + chance.choice(scraps) + data[at + chance.choice([0, 1, 3, 30]) :]
+        path.write_bytes(data)
+        try:
+            policy = read_policy(path)
+        except BadInput as error:
+            refusals.append(str(error))
+        else:
+            assert parse(tomllib.loads(to_toml(policy.document))) == policy
+    assert 200 < len(refusals) < 300
+    assert all(map(is_storable, refusals))
 
 
 def test_the_starter_guards_three_tables_with_the_defaults():
