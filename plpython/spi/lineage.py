@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..rules.events import HASH_SQL, event_hash
 from .backend import Backend, Row, to_json
-from .errors import CORRUPT, GateError
+from .errors import CORRUPT, IDS_BEHIND, GateError
 
 _GROUPED_IDS = "min(id), array_agg(id) FROM appended GROUP BY id >> 12"
 NEXT_ID = "nextval('linkgate.event_ids')"
@@ -115,6 +115,18 @@ def read(db: Backend, ids: Sequence[int]) -> dict[int, Event]:
         if id not in events:
             raise corrupt(f"lineage event {id} is missing")
     return events
+
+
+def require_fresh_ids(db: Backend) -> None:
+    """Logical replication carries no sequence, so a copy would hand out old ids again."""
+    if db.scalar(
+        "SELECT last_value < (SELECT max(id) FROM linkgate.lineage) FROM linkgate.event_ids"
+    ):
+        raise GateError(
+            IDS_BEHIND,
+            "this database is a copy whose event ids are behind its lineage",
+            "Write to the primary. To promote this copy, run `linkgate takeover`.",
+        )
 
 
 def corrupt(message: str) -> GateError:

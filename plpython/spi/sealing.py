@@ -47,9 +47,10 @@ def seal(db: Backend, max_events: str | None = None) -> dict[str, Any]:
         head = _head(db)
         return _summary(head, head)
     db.lock("seals")
-    # A seal that a crash could take back must never be signed.
+    lineage.require_fresh_ids(db)  # a subscriber's own seal would fork the chain
+    # A seal that a crash or a failover could take back must never be signed.
     db.query(
-        "SELECT set_config('synchronous_commit', 'local', true)"
+        "SELECT set_config('synchronous_commit', 'on', true)"
         " WHERE current_setting('synchronous_commit') = 'off'"
     )
     start = head = _head(db)
