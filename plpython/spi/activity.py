@@ -36,6 +36,15 @@ class Frame:
         # An upsert's BEFORE UPDATE directly follows its BEFORE INSERT, but sees calibrated values.
         self.last_insert: Decision | None = None
         self.refused: dict[str, int] = {}  # by reason
+        self._interrupted: list[Decision | None] = []
+
+    def enter(self) -> None:
+        """A function in an upsert's SET list may write this table between those two firings."""
+        self._interrupted.append(self.last_insert)
+        self.last_insert = None
+
+    def leave(self) -> None:
+        self.last_insert = self._interrupted.pop() if self._interrupted else None
 
 
 class Activity:

@@ -67,7 +67,7 @@ class Gate:
             activity = self.activity[table]
             activity.has_retractions = row["has_retractions"]
             activity.allowed.clear()
-            activity.frame(row["depth"]).last_insert = None
+            activity.frame(row["depth"]).enter()
         return self._state
 
     def depth(self) -> int:
@@ -111,7 +111,7 @@ class Gate:
         try:
             self.audit.flush()
             frame = activity.frame(self.depth())
-            frame.last_insert = None
+            frame.leave()
             judge.refusals.sum_up(frame)
             judge.applications.record(td["event"], td["relid"], activity)
         except GateError as error:

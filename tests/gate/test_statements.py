@@ -131,6 +131,17 @@ def test_the_set_list_of_an_upsert(db):
     assert write(claim(score=99), "confidence_score = EXCLUDED.confidence_score") == (99, 89)
 
 
+def test_a_set_list_that_writes_the_table_calibrates_once(db):
+    insert(db, claim(1, 95), claim(2, 95))
+    db.execute(
+        "CREATE FUNCTION touch() RETURNS timestamptz LANGUAGE sql AS $$ UPDATE db2.entity_links"
+        " SET last_reviewed = now() WHERE source_id = 'a:2' RETURNING last_reviewed $$"
+    )
+    changes = "confidence_score = EXCLUDED.confidence_score, last_reviewed = touch()"
+    insert(db, claim(1, 100), then=f"{CONFLICT} DO UPDATE SET {changes}")
+    assert scores(db)[0] == (100, 90)
+
+
 def test_a_rerun_refreshes_the_time_and_adds_nothing(db):
     upsert(db, claim(score=100))
     before = stored(db)
