@@ -104,7 +104,8 @@ def _read(connection: Connection, found: Status) -> None:
     for query in _FIGURES:
         for row in _try(connection, found, query):
             vars(found).update(row)
-    if not found.drift and manifest.lagging_ids(connection):
+    readable = not any(each.object.startswith("SEQUENCE") for each in found.drift)
+    if readable and manifest.lagging_ids(connection):
         found.drift.append(Drift("SEQUENCE linkgate.event_ids", "is behind the lineage"))
     policy = scalar(
         connection,

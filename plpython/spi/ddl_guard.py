@@ -12,11 +12,11 @@ from .layout import Layout, definer_of
 from .lineage import who
 
 _NAME = r'(?:"(?:[^"]|"")+"|[a-z_][a-z0-9_$]*)'
-_WIDER = r"(?:bigint|int8|integer|int4|int)"
+_WIDER = r"(?:bigint|integer|int)"  # keywords; a name such as int8 could be a user's own type
 _WIDENS = rf"alter\s+(?:column\s+)?({_NAME})\s+(?:set\s+data\s+)?type\s+{_WIDER}"
 _WIDENING = re.compile(
     rf"\s*alter\s+table\s+(?:only\s+)?(?:({_NAME})\.)?({_NAME})\s+{_WIDENS}"
-    rf"(?:\s+using\s+\3\s*::\s*{_WIDER})?[\s;]*",
+    rf"(?:\s+using\s+(?-i:\3)\s*::\s*{_WIDER})?[\s;]*",
     re.IGNORECASE | re.ASCII,
 )
 

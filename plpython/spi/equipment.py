@@ -246,8 +246,8 @@ def _published(layout: Layout) -> list[str]:
 def _view(db: Backend, layout: Layout) -> Row | None:
     rows = db.query(
         """SELECT pg_class.oid::int8, pg_get_viewdef(pg_class.oid) AS definition,
-                  relowner = 'linkgate_owner'::regrole
-                      AND reloptions = '{security_barrier=true}' AS intact,
+                  relowner = 'linkgate_owner'::regrole AS ours,
+                  reloptions = '{security_barrier=true}' AS intact,
                   ARRAY(SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
                         FROM aclexplode(relacl) WHERE privilege_type = 'SELECT') AS readers
            FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
@@ -277,14 +277,16 @@ def _of_view(db: Backend, layout: Layout) -> Iterator[Fault]:
     prefix = _plain(f"{layout.table.relation}.")  # PostgreSQL 15 writes it before each column
     if (
         view
+        and view["ours"]
         and view["intact"]
         and set(READERS) <= set(view["readers"])
         and _plain(view["definition"]).replace(prefix, "") == _plain(query).replace(prefix, "")
     ):
         return
     types = dict(_columns(db, {"oid": layout.oid}))
-    fits = not view or _columns(db, view) == [(column, types[column]) for column in published]
-    readers = dict.fromkeys([*READERS, *(view["readers"] if view else [])])
+    # Another's view is never taken over: its rules would then run as linkgate_owner.
+    fits = not view or (view["ours"] and _columns(db, view) == [(c, types[c]) for c in published])
+    readers = dict.fromkeys([*READERS, *(view["readers"] if view and view["ours"] else [])])
     repair = [
         *([] if fits else [f"DROP VIEW {name}"]),
         f"CREATE OR REPLACE VIEW {name} WITH (security_barrier = true) AS {query}",

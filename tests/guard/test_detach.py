@@ -67,6 +67,20 @@ def test_a_detached_table_can_be_rebuilt_under_its_name(db, owner, cli):
     assert (drift(db), cli("verify").exit_code) == ([], 0)
 
 
+def test_a_view_planted_while_detached_is_not_taken_over(db, owner):
+    view = f"{TABLE}_published"
+    detach(db, TABLE, "migrate")
+    owner.execute(
+        f"""DROP VIEW {view};
+            CREATE VIEW {view} AS SELECT source_id, target_id, confidence_score, confidence_tier,
+                requires_review FROM {TABLE};
+            CREATE RULE forge AS ON DELETE TO {view} DO INSTEAD DELETE FROM linkgate.review_items;
+            GRANT ALL ON {view} TO PUBLIC"""
+    )
+    attach(db, TABLE, "done")
+    assert (outcome(owner, f"DELETE FROM {view}"), drift(db)) == ("42501", [])
+
+
 def test_a_renamed_table_is_guarded_anew(db, owner):
     detach(db, TABLE, "rename")
     owner.execute(f"ALTER TABLE {TABLE} RENAME TO renamed")

@@ -278,8 +278,11 @@ def test_an_integer_key_can_be_widened_and_no_more(db, owner, guarded):
         ", ALTER evidence TYPE jsonb USING '[]'",
     ):
         assert outcome(owner, f"ALTER TABLE {table} ALTER id TYPE bigint {change}") == "0A000"
+    owner.execute(f'ALTER TABLE {table} ADD "ID" integer DEFAULT 7; CREATE DOMAIN db2.int8 AS text')
+    owner.execute("SET search_path = db2, pg_catalog")
+    for change in ('"id" TYPE bigint USING "ID"::bigint', "id TYPE int8"):
+        assert outcome(owner, f"ALTER TABLE {table} ALTER {change}") == "0A000"
     owner.execute(f"ALTER TABLE {table} ALTER id TYPE integer")
-    owner.execute("SET search_path = db2")
     owner.execute('ALTER TABLE "numbered" ALTER COLUMN "id" TYPE bigint USING "id"::bigint;')
     insert(owner, link(2**40), table=table)
     assert owner.execute(f"SELECT id FROM {table}_published ORDER BY 1").fetchall() == [

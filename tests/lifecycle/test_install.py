@@ -133,7 +133,8 @@ def test_uninstall_keeps_rows_and_the_lineage_for_a_later_install(db, cli):
     assert cli("uninstall").exit_code == 0
     assert insert(db, claim(3, 10)) == 1
     assert outcome(db, "DELETE FROM linkgate.lineage") == "LG003"
-    assert (cli("status").exit_code, cli("verify").exit_code) == (3, 0)
+    verified = cli("verify")
+    assert (cli("status").exit_code, verified.exit_code) == (3, 0), verified.output
 
     assert cli("install").exit_code == 0
     assert (drift(db), status(db).tables[1].unadopted) == ([], 2)

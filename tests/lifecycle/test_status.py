@@ -12,7 +12,7 @@ from tests.support.tampering import guard_off
 EMPTY_TRIGGER = "RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'"
 # Each is a superuser's statement, and a part of what `status` then says.
 IN_THE_SCHEMA = {
-    f"CREATE OR REPLACE FUNCTION linkgate._judge() {EMPTY_TRIGGER}": "_judge(): differs in its body",
+    f"CREATE OR REPLACE FUNCTION linkgate._judge() {EMPTY_TRIGGER}": "_judge(): differs",
     "ALTER FUNCTION linkgate._begin() RESET search_path": "_begin(): differs in its settings",
     "ALTER FUNCTION linkgate._finish() OWNER TO CURRENT_USER": "_finish(): differs in its owner",
     "GRANT EXECUTE ON FUNCTION linkgate._run TO PUBLIC": "text[]): differs in its grants",

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from linkgate.audit.checks.links import Guard
 from linkgate.audit.checks.problems import Findings
 from linkgate.audit.checks.scores import ScoreCheck
-from linkgate.database import Connection
+from linkgate.database import Connection, scalar
 
 _TABLES = (
     *("lineage", "confidence_audit", "seals", "tree_nodes", "unsealed"),
@@ -23,6 +23,12 @@ def check_catalogue(connection: Connection, findings: Findings) -> None:
     )
     for (name,) in disguised:
         findings.add("state", f"linkgate.{name} is not a plain table that shows all its rows")
+
+
+def is_uninstalled(connection: Connection) -> bool:
+    """An uninstall keeps the lineage and its policy, and frees the tables."""
+    query = "SELECT to_regproc('linkgate._run') IS NULL AND count(*) = 0"
+    return bool(scalar(connection, f"{query} FROM linkgate.guarded_tables"))
 
 
 def check_side_tables(
@@ -44,9 +50,8 @@ def check_side_tables(
     for name in sorted({table[0] for table in set(guarded) ^ wanted_tables}, key=str):
         findings.add("state", f"linkgate.guarded_tables differs from the log for {name}")
 
-    installed = connection.execute("SELECT FROM pg_proc WHERE oid = to_regproc('linkgate._run')")
-    if not guards and not installed.rowcount:
-        return  # an uninstall keeps the policy, and frees its tables
+    if is_uninstalled(connection):
+        return
     in_policy = scores.replay.policy.tables.keys() if scores.replay.policy else set()
     for name in sorted(in_policy ^ guards.keys()):
         findings.add("state", f"the policy and the log disagree on whether {name} is guarded")

@@ -9,6 +9,7 @@ from linkgate.audit.checks.history import Row
 from linkgate.audit.checks.links import LinkCheck
 from linkgate.audit.checks.problems import Findings
 from linkgate.audit.checks.resume import Extent
+from linkgate.audit.checks.state import is_uninstalled
 from linkgate.audit.snapshot import stream
 from linkgate.database import Connection, scalar
 from linkgate.plpython.rules.link_keys import KEY_COLUMNS_SQL, KeyColumn, key_sql, quote
@@ -55,7 +56,7 @@ def read_links(
     advance: Callable[[int], None],
     last_try: bool,
 ) -> None:
-    for table in _tables_in_force(connection):
+    for table in [] if is_uninstalled(connection) else _tables_in_force(connection):
         try:
             # Rolling back lets go of the table's lock, so DDL need not wait for the whole run.
             with connection.transaction(force_rollback=True):
