@@ -42,8 +42,8 @@ def after(db: Backend, tag: str, statement: str | None, lost: str | None, *names
         return
     if lost:
         raise _refusal(lost, [f"{lost} would lose the gate, or be dropped with its links"])
-    for layout in _widened(db, statement or ""):
-        guarding.equip(db, layout)
+    for widened in _widened(db, statement or ""):
+        guarding.equip(db, widened)
     tables = policies.current(db).policy.tables
     for name in names:
         layout, detached = guarding.find(db, tables[name]), guarding.is_detached(db, name)
