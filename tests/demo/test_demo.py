@@ -1,5 +1,8 @@
 import re
+import subprocess
+import sys
 
+import psutil
 import pytest
 from click.testing import CliRunner
 
@@ -49,3 +52,13 @@ def test_it_stops_if_verify_blames_another_event(db):
     )
     with pytest.raises(Refused, match="to fail"):
         _show_tampering(db, print)
+
+
+def test_a_terminated_demo_stops_its_server():
+    command = [sys.executable, "-m", "linkgate", "demo"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as demo:
+        assert b"throwaway" in demo.stdout.readline()
+        (server,) = psutil.Process(demo.pid).children()
+        demo.terminate()
+        assert demo.wait(60) != 0
+    assert not server.is_running()

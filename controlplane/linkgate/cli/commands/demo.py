@@ -1,5 +1,6 @@
 """`linkgate demo`."""
 
+import signal
 from pathlib import Path
 
 import click
@@ -22,4 +23,9 @@ def command(report: Path | None) -> None:
     Example:
       linkgate demo --report demo.html
     """
-    run_demo(click.echo, report)
+    # Unwinding is what stops the server, and SIGTERM would skip it.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        run_demo(click.echo, report)
+    finally:
+        signal.signal(signal.SIGTERM, before)
