@@ -8,13 +8,12 @@ CREATE OR REPLACE FUNCTION linkgate.spot_check(
         SELECT ARRAY(SELECT jsonb_array_elements_text(document #> '{calibration,bands}')::integer)
             AS edges
         FROM linkgate.policies ORDER BY event_id DESC LIMIT 1
-    ), pairs AS MATERIALIZED (
-        SELECT pair.link_table, pair.link_key, coalesce(pair.matcher, '') AS matcher, pair.value,
-               edges[width_bucket(pair.claimed_score, edges)] AS band
+    ), thickness AS MATERIALIZED (
+        SELECT coalesce(pair.matcher, '') AS matcher,
+               edges[width_bucket(pair.claimed_score, edges)] AS band, count(value) AS pairs
         FROM linkgate._outcome_events AS pair, policy
         WHERE supersedes IS NULL
-    ), thickness AS (
-        SELECT pairs.matcher, band, count(value) AS pairs FROM pairs GROUP BY 1, 2
+        GROUP BY 1, 2
     ), latest AS (
         -- The claim that an outcome would be paired with.
         SELECT DISTINCT ON (claim.link_key::text COLLATE "C", claim.matcher)
@@ -30,9 +29,11 @@ CREATE OR REPLACE FUNCTION linkgate.spot_check(
         FROM latest LEFT JOIN thickness USING (matcher, band),
              sha256(convert_to(concat(seed, link_key, latest.matcher), 'UTF8')) AS lot
         WHERE NOT EXISTS (
-            SELECT FROM pairs
-            WHERE pairs.link_table = spot_check.link_table AND pairs.link_key = latest.link_key
-              AND pairs.matcher = latest.matcher)
+            SELECT FROM (
+                SELECT * FROM linkgate.lineage WHERE link_key = latest.link_key OFFSET 0
+            ) AS pair
+            WHERE kind = 'outcome' AND pair.link_table = spot_check.link_table
+              AND coalesce(body ->> 'matcher', '') = latest.matcher)
         -- Each band gives one claim in each turn, and the thinnest go first.
         ORDER BY row_number() OVER (PARTITION BY latest.matcher, band ORDER BY lot),
                  coalesce(thickness.pairs, 0), lot
