@@ -26,16 +26,15 @@ BEGIN
 END
 $$;
 
--- Whether a catalogue row is this transaction's work. GRANT does not tell event triggers its objects.
-CREATE OR REPLACE FUNCTION linkgate._is_own(writer xid) RETURNS boolean
-LANGUAGE sql SET search_path = pg_catalog, pg_temp
-RETURN EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND transactionid = writer);
-
+-- GRANT does not tell event triggers its objects, so this looks for catalogue rows that this
+-- transaction wrote. pg_locks is slow to read, and is read once.
 CREATE OR REPLACE FUNCTION linkgate._regranted() RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     names text[];
     object record;
+    own xid[] := ARRAY(
+        SELECT transactionid FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'transactionid');
 BEGIN
     FOR object IN
         WITH watched (name, class, id) AS (
@@ -54,7 +53,7 @@ BEGIN
             UNION ALL SELECT xmin FROM pg_class WHERE class = 'pg_class'::regclass AND oid = id
             UNION ALL SELECT xmin FROM pg_attribute WHERE class = 'pg_class'::regclass AND attrelid = id
         ) AS entry (writer)
-        WHERE CASE WHEN age(writer) <= 0 THEN linkgate._is_own(writer) END
+        WHERE writer = ANY (own)
     LOOP
         IF object.name IS NOT NULL THEN
             names := names || object.name;

@@ -136,7 +136,6 @@ $$
     _factor_report()                -         -         x         x         x         -
     _finish()                       -         -         -         -         -         -
     _grounds()                      -         -         -         -         -         -
-    _is_own()                       -         -         -         -         -         -
     _is_replicating()               x         x         x         x         x         x
     _judge()                        -         -         -         -         -         x
     _key_text()                     x         x         x         x         x         x
