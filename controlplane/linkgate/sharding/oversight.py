@@ -1,32 +1,33 @@
 """Reads every shard, and finds what shows only when they are compared."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from hashlib import sha256
 
+from linkgate import manifest
 from linkgate.audit.checkpoints import read_checkpoints
 from linkgate.audit.notes import read_public_key
 from linkgate.audit.verify import Progress, Verification, verify
 from linkgate.database import Connection, scalar
 from linkgate.plpython.rules.link_keys import quote
 from linkgate.plpython.rules.policy import parse
-from linkgate.plpython.rules.shards import belongs_sql
+from linkgate.plpython.rules.shards import belongs_sql, route_table
 from linkgate.policy.versions import history
 from linkgate.sharding.fleet import Attempt, Fleet
 from linkgate.sharding.shard_list import Shard
+from linkgate.status import Status, status
 
 
 @dataclass(frozen=True)
 class ShardStatus:
-    policy_version: int | None  # each shard counts its own
-    policy_digest: str | None  # equal where the policies are
+    status: Status
+    policy_digest: str | None  # equal where the policies are, whatever their version numbers
     policy_deployed: float
     code_hash: str
-    unsealed: int
     exported: int  # its last bundle
     imported: dict[str, int]  # the last bundle of each site
-    problems: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    problems: list[str]
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class ShardVerification:
         return self.verification.ok and not self.strays
 
 
-def status(fleet: Fleet) -> list[Attempt[ShardStatus]]:
+def compare(fleet: Fleet) -> list[Attempt[ShardStatus]]:
     attempts = fleet.each(lambda shard: _status(fleet.connection(shard), shard))
     found = {each.shard: each.value for each in attempts if each.value}
     if not found:
@@ -66,17 +67,16 @@ def status(fleet: Fleet) -> list[Attempt[ShardStatus]]:
 def _status(connection: Connection, shard: Shard) -> ShardStatus:
     latest = next(iter(history(connection, 1)), None)
     document = json.dumps(latest.document, sort_keys=True) if latest else None
-    code = "SELECT body ->> 'code' FROM linkgate.lineage WHERE kind = 'install' ORDER BY id DESC"
+    found = status(connection)
     return ShardStatus(
-        policy_version=latest.version if latest else None,
+        status=found,
         policy_digest=document and sha256(document.encode()).hexdigest(),
         policy_deployed=latest.deployed_at.timestamp() if latest else 0,
-        code_hash=scalar(connection, code),
-        unsealed=scalar(
-            connection, "SELECT coalesce(sum(cardinality(ids)), 0) FROM linkgate.unsealed"
-        ),
+        code_hash=manifest.last_install(connection).get("code", ""),
         exported=_last_bundles(connection, "export").get(shard.site, 0),
         imported=_last_bundles(connection, "import"),
+        problems=[f"{each}. Run `linkgate shards install`." for each in found.drift],
+        warnings=list(found.warnings),
     )
 
 
@@ -109,6 +109,10 @@ def _strays(connection: Connection, shard: Shard) -> dict[str, int]:
     for table in parse(document or {}).tables.values():
         belongs = belongs_sql(table.name, shard.modulus, shard.remainder, map(quote, table.key))
         name = f"{quote(table.schema)}.{quote(table.relation)}"
-        if count := scalar(connection, f"SELECT count(*) FROM {name} WHERE NOT {belongs}"):
+        # A detached table has no route. It takes no writes, and `attach` looks for strays.
+        routed = scalar(connection, "SELECT to_regclass(%s)", [route_table(table.name)])
+        if count := routed and scalar(
+            connection, f"SELECT count(*) FROM {name} WHERE NOT {belongs}"
+        ):
             counts[table.name] = count
     return counts

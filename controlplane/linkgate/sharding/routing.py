@@ -9,7 +9,7 @@ from typing import Any
 import psycopg
 from psycopg.types.json import Jsonb
 
-from linkgate.database import Connection
+from linkgate.database import Connection, scalar
 from linkgate.errors import Refused
 from linkgate.files import Claim, ClaimFile, Outcome, OutcomeFile, RejectsWriter
 from linkgate.files.reader import RowFile
@@ -17,7 +17,7 @@ from linkgate.guarded_table import GuardedTable, describe
 from linkgate.loading import claims, outcomes
 from linkgate.loading.batches import Advance, Result, Row, Send, Summary, run_batches
 from linkgate.plpython.rules.link_keys import quote
-from linkgate.plpython.rules.shards import belongs_sql
+from linkgate.plpython.rules.shards import belongs_sql, route_table
 from linkgate.sharding.fleet import Fleet, naming
 
 OpenSender = Callable[[Connection, GuardedTable, Summary], AbstractContextManager[Send[Row]]]
@@ -33,6 +33,8 @@ class ShardedTable:
             with naming(shard):
                 connection = fleet.connection(shard)
                 self.parts.append((connection, describe(connection, name)))
+                if not scalar(connection, "SELECT to_regclass(%s)", [route_table(self.table.name)]):
+                    raise Refused(f"Its {name} is detached. Run `linkgate attach` there.")
                 if _shape(self.parts[-1][1]) != _shape(self.table):
                     raise Refused(
                         f"Its {name} differs from that of shard {fleet.shards[0].name}. "

@@ -93,7 +93,11 @@ def install(starter: bool, audit_role: str | None, path: Path, as_json: bool) ->
     def lines(result: Installed) -> list[str]:
         state = "installed" if result.code_changed else "already installed"
         warnings = [f"Warning: durable audit does not work: {result.audit_problem}"]
-        return [f"{state}, code {result.code_hash[:12]}", *warnings[: bool(result.audit_problem)]]
+        return [
+            f"{state}, code {result.code_hash[:12]}",
+            *(f"Repaired: {each}" for each in result.repairs),
+            *warnings[: bool(result.audit_problem)],
+        ]
 
     _report(rollout.install_shards(open_fleet(path), starter, audit_role), as_json, lines)
 
@@ -192,15 +196,16 @@ def status(path: Path, as_json: bool) -> None:
     """
 
     def lines(result: oversight.ShardStatus) -> list[str]:
-        policy = f"policy {result.policy_version} ({(result.policy_digest or '')[:12]})"
+        found = result.status
+        policy = f"policy {found.policy_version} ({(result.policy_digest or '')[:12]})"
         return [
-            f"{policy if result.policy_version else 'no policy'}, code {result.code_hash[:12]}, "
-            f"unsealed events: {result.unsealed:,}",
+            f"{policy if found.policy_version else 'no policy'}, code {result.code_hash[:12]}, "
+            f"unsealed events: {found.unsealed_events}, open reviews: {found.review_open}",
             *(f"PROBLEM: {each}" for each in result.problems),
             *(f"Warning: {each}" for each in result.warnings),
         ]
 
-    attempts = oversight.status(open_fleet(path, writes=False))
+    attempts = oversight.compare(open_fleet(path, writes=False))
     _report(attempts, as_json, lines, lambda result: not result.problems)
 
 
