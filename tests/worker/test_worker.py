@@ -15,6 +15,7 @@ from linkgate.install import install
 from linkgate.server import temporary_server
 from tests.support.links import TABLE, claim, insert, key
 from tests.support.servers import SETTINGS, VERSION
+from tests.support.tampering import set_guard
 
 
 def is_sealed(db):
@@ -48,6 +49,7 @@ def test_once_calibrates_and_seals_as_an_admin_and_idles_without_writing(
 
 def test_a_failing_job_fails_the_run_but_not_the_others(cli, db):
     record_failures(db, range(20))
+    set_guard(db, "DISABLE")
     db.execute("ALTER FUNCTION linkgate.calibrate RENAME TO missing")
     result = cli("worker", "--once")
     assert result.exit_code != 0
