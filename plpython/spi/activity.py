@@ -4,6 +4,7 @@ No event is kept here: errors and nested writes would lose or invent some. The l
 the transition tables, and these notes only save work that cannot be needed.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..rules.claims import Claim
@@ -27,6 +28,8 @@ class Ticket(NamedTuple):
     purpose: str
     claim: Claim | None = None
     verdict: Verdict | None = None
+    # Of the judge that gave the verdict, because a new epoch may begin before the write.
+    stamp: Callable[[Verdict, str], list[Any]] | None = None
 
 
 class Frame:

@@ -80,8 +80,8 @@ class Judge:
         frame.last_insert = None
         activity.inserted = True
         ticket = self._ticket(row) if gate.tickets else None
-        if ticket and ticket.claim and ticket.verdict:
-            return self._vouched(ticket.purpose, ticket.claim, ticket.verdict, 1)
+        if ticket and ticket.verdict:
+            return self._vouched(ticket, ticket.verdict, 1)
 
         decision = self.appraise(row, self.claim_of(row), unix_seconds(row[self._reviewed]))
         _, claim, verdict, weighing, _ = decision
@@ -253,11 +253,10 @@ class Judge:
         return self._unchanged(old, row)
 
     def _on_ticket(self, ticket: Ticket, old: Row, row: Row, activity: Activity) -> Row | None:
-        purpose, claim, verdict = ticket
-        if claim and verdict:
+        if ticket.verdict:
             activity.reclaimed = True
-            verdict = with_improvement(verdict, self.history(old))
-            return self._vouched(purpose, claim, verdict, self._next_version(old))
+            verdict = with_improvement(ticket.verdict, self.history(old))
+            return self._vouched(ticket, verdict, self._next_version(old))
         activity.touched = True  # cleared
         return {**self._unchanged(old, row), self._flag: False, self.column["link_hold"]: None}
 
@@ -330,10 +329,16 @@ class Judge:
             self._stamp: to_json(self.stamp(verdict, *purpose)),
         }
 
-    def _vouched(self, purpose: str, claim: Claim, verdict: Verdict, version: int) -> Row:
+    def _vouched(self, ticket: Ticket, verdict: Verdict, version: int) -> Row:
         """Sets the whole claim, whatever the table's own triggers made of it."""
-        changes = dict(zip(self._claim_columns, claim, strict=True))
-        return {**changes, **self._columns(claim, verdict, version, purpose), self._flag: False}
+        assert ticket.claim
+        assert ticket.stamp
+        return {
+            **dict(zip(self._claim_columns, ticket.claim, strict=True)),
+            **self._columns(ticket.claim, verdict, version),
+            self._stamp: to_json(ticket.stamp(verdict, ticket.purpose)),
+            self._flag: False,
+        }
 
     def _unchanged(self, old: Row, row: Row) -> Row:
         changes = {name: old[name] for name in self._kept}

@@ -29,6 +29,7 @@ class _Link:
         self.table = table
         self.key = canonical_key(db, self.layout, key)
         self.row = stored_links.lock(db, self.layout, self.key)
+        self.judge = db.gate.refresh().table(table)  # the wait for that lock may have been long
 
     def log(self, action: str, **members: Any) -> int:
         body = {"action": action, "note": self.note, **members}
@@ -67,7 +68,8 @@ class _Link:
             self.judge.column[f]: v for f, v in zip(CLAIM_FIELDS, stored, strict=True)
         }
         write = stored_links.update if self.row else stored_links.insert
-        with self.db.gate.ticket(self.table, self.key, Ticket(purpose, claim, verdict)):
+        ticket = Ticket(purpose, claim, verdict, self.judge.stamp)
+        with self.db.gate.ticket(self.table, self.key, ticket):
             write(self.db, self.layout, self.key, values)
 
     def clear(self) -> None:

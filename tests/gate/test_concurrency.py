@@ -9,8 +9,20 @@ import psycopg
 import pytest
 from psycopg.types.json import Jsonb
 
+from linkgate.audit.verify import verify
 from linkgate.database import connect, scalar
-from tests.support.links import TABLE, claim, events, insert, key, stored, submit, upsert
+from tests.support.links import (
+    TABLE,
+    claim,
+    events,
+    insert,
+    key,
+    queue,
+    set_factor,
+    stored,
+    submit,
+    upsert,
+)
 
 LEVELS = ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"]
 RETRACT = "SELECT linkgate.retract(%s, %s, 'wrong')"
@@ -107,3 +119,24 @@ def test_two_reviewers_cannot_decide_one_item(db, dsn):
         with pytest.raises(psycopg.Error, match="not open"):
             attempt.result()
     assert stored(db)["confidence_score"] == 100
+
+
+@pytest.mark.parametrize(
+    ("lock", "score"),
+    [(f"SELECT FROM {TABLE} FOR UPDATE", 63), (f"LOCK {TABLE} IN SHARE MODE", 70)],
+    ids=["before it is appraised", "after it is appraised"],
+)
+def test_an_approval_that_a_deploy_overtakes_names_the_factor_it_used(db, dsn, lock, score):
+    upsert(db, claim(score=100))
+    upsert(db, claim(score=70))
+    with connect(dsn) as holder, connect(dsn) as reviewer, ThreadPoolExecutor() as pool:
+        with holder.transaction():
+            holder.execute(lock)
+            approval = pool.submit(
+                reviewer.execute, "SELECT linkgate.approve(%s, 'right')", [queue(db)[0]["id"]]
+            )
+            wait_until_blocked(db, reviewer)
+            set_factor(db, 0.9)
+        approval.result()
+    assert stored(db)["confidence_score"] == score
+    assert verify(db).problems == []
