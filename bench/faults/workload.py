@@ -89,7 +89,8 @@ def deploy(client: Client, chance: Random) -> None:
 
 def change_policy(client: Client, chance: Random, audit: str | None = None) -> None:
     # With a signal of its own, because a policy that changes nothing is not recorded.
-    document = policy(chance) | {"signals": {client.ledger.token(): {"durable": True}}}
+    document = policy(chance)
+    document["signals"] = {client.ledger.token(): {"durable": True}}
     if audit:
         document["gate"]["audit"] = audit
     client.act("deploy_policy(%s, amend => true, reason => %s)", Jsonb(document))
