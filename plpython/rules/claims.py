@@ -14,6 +14,10 @@ from .policy import Gate
 VERIFIED, PROBABLE, SPECULATIVE = TIERS = ("VERIFIED", "PROBABLE", "SPECULATIVE")
 METHODS = ("exact", "fuzzy", "inferred")
 MAX_NAME_LENGTH = 200
+# The columns of a Claim, in its order. A change to any of them is a new claim.
+CLAIMED_FIELDS = (
+    "confidence_score", "confidence_tier", "evidence", "match_method", "matcher", "context",
+)  # fmt: skip
 
 _ISO_TIMESTAMP = re.compile(
     r"(\d{4})-(\d\d)-(\d\d) (\d\d):(\d\d):(\d\d(?:\.\d+)?)([+-])(\d+)(?::(\d\d))?(?::(\d\d))?"

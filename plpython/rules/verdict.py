@@ -1,6 +1,7 @@
 """The rules, in order: claim, policy and factors in, verdict out."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .claims import PROBABLE, SPECULATIVE, VERIFIED, Claim, field_errors, tier_of
@@ -40,6 +41,7 @@ class Rules:
         self.factors = factors
         self.scales = Scales(policy)
         self._verdicts: dict[tuple[Any, ...], Verdict] = {}
+        self.against = lru_cache(maxsize=_CACHED_VERDICTS)(self._against)
 
     def appraise(
         self, claim: Claim, now: float, errors: Sequence[str] = ()
@@ -94,7 +96,7 @@ class Rules:
         action = STAGE if reason else PASS
         return Verdict(action, reason, flags, (), step.score, tier, weighing.level, step)
 
-    def against(self, verdict: Verdict, stored: Stored) -> Verdict:
+    def _against(self, verdict: Verdict, stored: Stored) -> Verdict:
         """What `verdict` becomes for a link that exists."""
         if verdict.score is None:
             return verdict

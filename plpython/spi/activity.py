@@ -11,6 +11,8 @@ from ..rules.claims import Claim
 from ..rules.evidence import Weighing
 from ..rules.verdict import Verdict
 
+make = tuple.__new__  # NamedTuple's own constructor is several times slower
+
 
 class Decision(NamedTuple):
     row: dict[str, Any]
@@ -21,7 +23,7 @@ class Decision(NamedTuple):
 
 
 class Ticket(NamedTuple):
-    """Lets linkgate's own write through. It lives in Python's memory, where SQL cannot forge one."""
+    """Lets linkgate's own write through. It lives in Python, where SQL cannot forge one."""
 
     # approved or promoted (store this claim and verdict), cleared (drop the flag and the hold),
     # rescored or adopted (judge the row again), retract or db1 (delete it)

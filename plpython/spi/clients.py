@@ -7,6 +7,7 @@ from itertools import groupby
 from time import time
 from typing import Any
 
+from ..rules.claims import CLAIMED_FIELDS
 from ..rules.evidence import Scales
 from ..rules.link_keys import quote
 from ..rules.policy import parse
@@ -15,7 +16,7 @@ from . import policies
 from .activity import Decision
 from .backend import Backend, Row, to_json
 from .errors import BAD_ARGUMENT, NOT_ALLOWED, GateError
-from .judge import CLAIM_FIELDS, Judge
+from .judge import Judge
 from .layout import name_of
 from .link_documents import Link, Reader
 from .retractions import is_retracted
@@ -74,7 +75,7 @@ def check(db: Backend, table: str | None, link: str | None) -> Any:
         if db.as_owner(lambda: is_retracted(db, layout.name, to_json(key))):
             verdict = retracted(verdict)
         elif stored:
-            verdict = judge.rules.against(verdict, judge.history(stored[0]))
+            verdict = judge.rules.against(verdict, judge.rows.history(stored[0]))
     return report_of(judge, decision._replace(verdict=verdict))
 
 
@@ -113,7 +114,7 @@ def upsert(
     db: Backend, judge: Judge, search_path: str, columns: Sequence[str], select: str, value: Any
 ) -> None:
     layout = judge.layout
-    claim = [judge.column[f] for f in (*CLAIM_FIELDS, "last_reviewed", "requires_review")]
+    claim = [judge.column[f] for f in (*CLAIMED_FIELDS, "last_reviewed", "requires_review")]
     updated = [quote(n) for n in dict.fromkeys([*claim, *columns]) if n not in layout.table.key]
     statement = (
         f"INSERT INTO {layout.sql_name} ({', '.join(map(quote, columns))}) {select}"

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from ..rules.claims import CLAIMED_FIELDS
 from ..rules.link_keys import quote
 from ..rules.names import nearest
 from ..rules.names import quote as quoted
@@ -9,7 +10,7 @@ from ..rules.verdict import BLOCK, Verdict
 from .activity import Decision
 from .backend import Backend, Row
 from .errors import BAD_ARGUMENT, GateError, sqlstate_of
-from .judge import CLAIM_FIELDS, Judge
+from .judge import Judge
 from .layout import read_columns
 from .row_json import evidence_json
 
@@ -97,7 +98,7 @@ class Reader:
         """What the insert trigger would make of the link, with every unreadable field listed."""
         judge = self._judge
         problems = self._shape_errors(link)
-        fields = (*CLAIM_FIELDS, "last_reviewed", "requires_review")
+        fields = (*CLAIMED_FIELDS, "last_reviewed", "requires_review")
         row: Row = dict.fromkeys([*self._layout.table.key, *(judge.column[f] for f in fields)])
         for name in row.keys() - map(self.column_of, link.fields) - set(self._layout.table.key):
             if self._columns[name].default:
@@ -113,7 +114,7 @@ class Reader:
                 _require_bad_value(error)
                 problems[name] = f"does not fit {self._columns[name].declared} ({str(error)[:200]})"
 
-        claim = judge.claim_of(row)
+        claim = judge.rows.claim_of(row)
         decision = judge.appraise(row, claim, row[judge.column["last_reviewed"]])
         if not problems:
             return decision

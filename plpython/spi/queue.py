@@ -47,7 +47,7 @@ def hold(db: Backend, judge: "Judge", old: Row, decision: Decision) -> int:
     }
     members = {
         "reason": verdict.reason,
-        "cause": judge.cause(old, decision) or "claim",
+        "cause": judge.rows.cause(old, decision) or "claim",
         "version": old[judge.column["link_version"]],
     }
     text = with_member(to_json(proposal), "evidence", evidence_json(claim.evidence, True))

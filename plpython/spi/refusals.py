@@ -105,7 +105,7 @@ class Refusals:
             "score": verdict.score,
             "tier": verdict.tier,
             "level": verdict.level,
-            "stamp": self._judge.stamp(verdict, *purpose),
+            "stamp": self._judge.rows.stamp(verdict, *purpose),
         }
         return {name: value for name, value in members.items() if value is not None}
 

@@ -3,14 +3,14 @@
 import json
 from typing import Any
 
-from ..rules.claims import Claim, unix_seconds
+from ..rules.claims import CLAIMED_FIELDS, Claim, unix_seconds
 from ..rules.events import audit_digest
 from ..rules.verdict import BLOCK, PASS, vouched_for
 from . import fences, lineage, queue, stored_links
 from .activity import Decision, Ticket
 from .backend import Backend, Row, to_json
 from .errors import CANNOT_REVIEW, SHEDS_HISTORY, GateError, required
-from .judge import CLAIM_FIELDS, Judge
+from .judge import Judge
 from .layout import canonical_key, name_of
 from .retractions import is_retracted
 from .row_json import was_truncated
@@ -65,10 +65,10 @@ class _Link:
         _, claim, verdict, *_ = decision
         stored = claim._replace(score=verdict.score, tier=verdict.tier)
         values = values | {
-            self.judge.column[f]: v for f, v in zip(CLAIM_FIELDS, stored, strict=True)
+            self.judge.column[f]: v for f, v in zip(CLAIMED_FIELDS, stored, strict=True)
         }
         write = stored_links.update if self.row else stored_links.insert
-        ticket = Ticket(purpose, claim, verdict, self.judge.stamp)
+        ticket = Ticket(purpose, claim, verdict, self.judge.rows.stamp)
         with self.db.gate.ticket(self.table, self.key, ticket):
             write(self.db, self.layout, self.key, values)
 
@@ -139,7 +139,7 @@ def approve(db: Backend, id: str | None, note: str | None, seen: str | None) -> 
         values = {name: change["to"] for name, change in columns.items()}
         values[judge.column["last_reviewed"]] = proposal["last_reviewed"]
     elif row[judge.column["link_legacy"]]:
-        claim, values = judge.claimed(row), {}
+        claim, values = judge.rows.claimed(row), {}
     else:
         link.clear()
         return link.result("approve", "kept")

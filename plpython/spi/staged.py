@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from ..rules.claims import CLAIMED_FIELDS
 from ..rules.link_keys import literal, quote
 from ..rules.verdict import BLOCK, HOLD, PASS, STAGE, Stored, retracted
 from .activity import Decision
 from .backend import Backend, Row
 from .clients import by_place, judge_for, report_of, rounds, upsert
 from .errors import BAD_ARGUMENT, NOT_ALLOWED, GateError, sqlstate_of
-from .judge import CLAIM_FIELDS, Judge
+from .judge import Judge
 from .layout import guarded, name_of, read_columns
 
 LINE, ABSENT = "linkgate_line", "linkgate_absent"
@@ -163,7 +164,7 @@ def check_staged(db: Backend, table: str | None, oid: str | None) -> Any:
     for row in db.query_once(_rehearsal_sql(db, judge, staging), judge.name):
         link, line = row.pop("linkgate_link"), row.pop(LINE)
         stored = changed.get(link) or _history(judge, row)
-        decision = judge.appraise(row, judge.claim_of(row), row[judge.column["last_reviewed"]])
+        decision = judge.appraise(row, judge.rows.claim_of(row), row[judge.column["last_reviewed"]])
         verdict = decision.verdict
         if verdict.step and staging.keys[line] in gone:
             verdict = retracted(verdict)
@@ -199,7 +200,7 @@ def _history(judge: Judge, row: Row) -> Stored | None:
     if row["linkgate_held"] is not None:
         return Stored(row["linkgate_score"], row["linkgate_tier"], row["linkgate_held"])
     if row["linkgate_stored"]:
-        return judge.history({judge.column[f]: row[f"linkgate_{f}"] for f in _HISTORY})
+        return judge.rows.history({judge.column[f]: row[f"linkgate_{f}"] for f in _HISTORY})
     return None
 
 
@@ -218,7 +219,7 @@ def _rehearsal_sql(db: Backend, judge: Judge, staging: _Staging) -> str:
             given = f"extract(epoch FROM {given})::float8"
         return f"{given} AS {quote(column.name)}"
 
-    claim = ", ".join(map(value, (*CLAIM_FIELDS, "last_reviewed", "requires_review")))
+    claim = ", ".join(map(value, (*CLAIMED_FIELDS, "last_reviewed", "requires_review")))
     key = [f"link.{quote(column.name)}" for column in layout.key_columns]
     history = ", ".join(f"{layout.field(field)} AS linkgate_{field}" for field in _HISTORY)
     same_key = " AND ".join(

@@ -61,7 +61,7 @@ def adopt(
             return decision._replace(verdict=retracted(decision.verdict))
         return decision
 
-    judge.forget_retractions()
+    judge.retractions.forget()
     for decision in db.as_proxy(lambda: list(map(foresee, batch.rows))):
         batch.count(_adoption(judge, decision), decision)
     return batch.result()
@@ -103,7 +103,7 @@ def rescore(
     batch = _Batch(db, judge, Pages(db, judge.layout, condition, matcher), after, size, keys)
     moved = []
     for decision in db.as_proxy(lambda: list(map(judge.reappraise, batch.rows))):
-        history = judge.history(decision.row)
+        history = judge.rows.history(decision.row)
         decision = decision._replace(verdict=judge.rules.against(decision.verdict, history))
         if history.held:
             batch.count(("skipped", "pending_review"), decision)
@@ -135,12 +135,12 @@ def _adoption(judge: Judge, decision: Decision) -> tuple[str, str]:
     verdict = decision.verdict
     if verdict.action != PASS:
         return "legacy", str(verdict.reason)
-    stored = judge.claim_of(decision.row)
+    stored = judge.rows.claim_of(decision.row)
     return "passed", "" if (verdict.score, verdict.tier) == stored[:2] else "recalibrated"
 
 
 def _rescoring(judge: Judge, decision: Decision) -> tuple[str, str]:
-    verdict, stored = decision.verdict, judge.claim_of(decision.row)
+    verdict, stored = decision.verdict, judge.rows.claim_of(decision.row)
     if verdict.action != PASS:
         return "held", str(verdict.reason)
     if verdict.score != stored.score:
@@ -150,7 +150,7 @@ def _rescoring(judge: Judge, decision: Decision) -> tuple[str, str]:
 
 def _stands(judge: Judge, row: Row, verdict: Verdict) -> bool:
     """Whether the row has this verdict already. A reviewer may have overruled its weak evidence."""
-    stored = (*judge.claim_of(row)[:2], row[judge.column["evidence_level"]])
+    stored = (*judge.rows.claim_of(row)[:2], row[judge.column["evidence_level"]])
     if (verdict.score, verdict.tier, verdict.level) != stored:
         return False
     purpose = json.loads(row[judge.column["link_stamp"]])[-1] if verdict.reason else None
@@ -249,7 +249,7 @@ class _Batch:
         if decision is None:
             return None
         db, judge, verdict = self._db, self._judge, decision.verdict
-        stored = judge.claim_of(decision.row)
+        stored = judge.rows.claim_of(decision.row)
         return {
             "key": db.as_proxy(lambda: judge.layout.key_of(db, decision.row)),
             "stored_score": stored.score,

@@ -78,7 +78,7 @@ class Gate:
         name = td["args"][0]
         try:
             state = self.refresh(name)
-            state.table(name).forget_retractions()
+            state.table(name).retractions.forget()
             if not self._ids_are_fresh:
                 lineage.require_fresh_ids(self._db)
                 self._ids_are_fresh = True
@@ -98,7 +98,7 @@ class Gate:
             else:
                 changes = judge.update(td["old"], td["new"], activity)
         except GateError as error:
-            changes = judge.raising(error)
+            changes = judge.rows.raising(error)
         if changes is None:
             return "SKIP"
         # Only what changed: PostgreSQL parses every value given here again from text.
