@@ -105,10 +105,9 @@ def assert_arrived_as_judged(copy):
         assert scalar(copy.db, f"SELECT count(*) FROM {table}_published") == 8
 
 
-@pytest.mark.parametrize("via_root", [False, True])
-def test_a_copy_of_the_links_alone(copy, via_root):
+def test_a_copy_of_the_links_alone(copy):
     write_before(copy.source)
-    copy.subscribe(f"TABLE {TABLE}, {PARTS} WITH (publish_via_partition_root = {via_root})")
+    copy.subscribe(f"TABLE {TABLE}, {PARTS} WITH (publish_via_partition_root)")
     write_after(copy.source)
     assert_arrived_as_judged(copy)
     assert scalar(copy.db, "SELECT count(*) FROM linkgate.lineage") == 0

@@ -147,6 +147,7 @@ def test_an_auditor_on_the_standby_and_durable_audit_while_it_is_away(pair, chec
         await_replay(db, standby)
 
         dsn = standby.dsn(user="auditor")
+        checkpoints.write(dsn)
         checkpoints.verify(dsn)
         assert json.loads(linkgate("status", "--dsn", dsn, "--json").stdout)["standby"]
         explain = ["explain", TABLE, json.dumps(key(100)), "--json", "--dsn"]

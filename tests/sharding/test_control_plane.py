@@ -44,9 +44,12 @@ def test_load_agrees_with_the_coordinator_and_accounts_for_every_row(cluster):
     lines = [json.loads(line)["linkgate_line"] for line in rejects.read_text().splitlines()]
     assert lines == [*range(1, 300, 10), 301]
 
+    keys = [(row["source_id"], row["target_id"]) for row in [*rows[:300], rows[-1]]]
     # Given a whole key, the coordinator asks only the shard that it would have chosen.
-    pruned = f"SELECT count(*) FROM {TABLE} WHERE source_id = %(source_id)s AND target_id = %(target_id)s"
-    assert sum(scalar(hub, pruned, row) for row in [*rows[:300], rows[-1]]) == 271
+    pruned = f"SELECT count(*) FROM {TABLE} WHERE (source_id, target_id) = (%s, %s)"
+    plan = [line for (line,) in hub.execute(f"EXPLAIN {pruned}", keys[0])]
+    assert sum("Foreign Scan" in line for line in plan) == 1
+    assert sum(scalar(hub, pruned, each) for each in keys) == 271
 
 
 def test_a_link_cannot_start_again_on_another_shard(cluster):
@@ -100,9 +103,8 @@ def test_a_list_that_contradicts_the_shards_is_refused(cluster):
 
 
 def test_a_partial_rollout_is_reported_and_resumed(cluster):
-    cluster.deploy()
+    versions = [entry["version"] for entry in cluster.deploy().values()]
     stricter = starter_policy().replace("score_drop = 20", "score_drop = 15")
-    digests = {name: entry["policy_digest"] for name, entry in cluster.json("status").items()}
     assert all(entry["changed"] for entry in cluster.deploy(stricter, "--dry-run").values())
 
     # One shard's refusal, even the last one's, leaves them all alone.
@@ -112,7 +114,8 @@ def test_a_partial_rollout_is_reported_and_resumed(cluster):
     extra.write_text(stricter + '[tables."db2.extra"]\nkey = ["source_id", "target_id"]\n')
     refused = cluster.run("shards", "deploy", extra, "-m", "test", "--amend", expect=1)
     assert "No shard was changed.\nShard north: table db2.extra does not exist" in refused.stderr
-    assert {name: e["policy_digest"] for name, e in cluster.json("status").items()} == digests
+    latest = "SELECT max(version) FROM linkgate.policies"
+    assert [scalar(db, latest) for db in cluster.connections().values()] == versions
 
     with down(cluster, "north"):
         partial = cluster.deploy(stricter, expect=1)
@@ -148,8 +151,6 @@ def test_each_outcome_counts_once_on_every_shard(cluster):
     assert (partial["east"]["outcomes"], list(partial["east"]["missed"])) == (own[1], ["north"])
     assert "lacks bundles of shard east" in cluster.run("shards", "status").stdout
     assert cluster.json("share")["north"]["outcomes"] == own[0] + own[1]
-    assert [entry["outcomes"] for entry in cluster.json("share").values()] == [0, 0, 0]
-    assert outcomes() == [120, 120, 120]
     assert all(factor(db) < 9000 for db in cluster.connections().values())
 
     (cluster.folder / "east.pem").rename(cluster.folder / "east.old")
@@ -157,6 +158,7 @@ def test_each_outcome_counts_once_on_every_shard(cluster):
     assert "does not list" in cluster.json("share", expect=1)["east"]["error"]
     cluster.deploy()
     assert [entry["outcomes"] for entry in cluster.json("share").values()] == [0, 0, 0]
+    assert outcomes() == [120, 120, 120]
 
 
 def test_verify_uses_each_shards_checkpoints_and_names_the_damaged_one(cluster):
