@@ -1,0 +1,46 @@
+"""The manual's generated pages are current, its links lead somewhere, and its first example runs."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from linkgate.database import scalar
+from linkgate.reference import cli, sql
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")]
+
+
+def test_the_command_reference_is_current():
+    assert (ROOT / "docs/reference/cli.md").read_text() == cli.page()
+
+
+def test_the_sql_reference_is_current(db):
+    assert (ROOT / "docs/reference/sql.md").read_text() == sql.page(db)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if page.name not in readme] == []
+
+
+def test_the_readme_guards_a_table(db, cli, tmp_path):
+    readme = (ROOT / "README.md").read_text()
+    create, insert = re.findall(r"```sql\n(.*?)```", readme, re.DOTALL)
+    policy = tmp_path / "policy.toml"
+    policy.write_text(re.search(r"<<'END'\n(.*?)END\n", readme, re.DOTALL)[1])
+    db.execute(create)
+    assert cli("policy", "deploy", policy, "-m", "Guard links", "--amend").exit_code == 0
+    assert db.execute(insert).fetchall() == [(95, "PROBABLE")]
+    assert scalar(db, "SELECT count(*) FROM linkgate.confidence_audit") == 1
