@@ -15,7 +15,7 @@ import click
 
 from linkgate.audit.verify import verify
 from linkgate.database import Connection, connect, scalar
-from linkgate.install import install
+from linkgate.lifecycle.install import install
 from linkgate.plpython.rules.policy import parse
 from linkgate.policy.deploy import deploy
 from linkgate.server import temporary_server

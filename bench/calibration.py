@@ -17,10 +17,10 @@ import click
 from bench.calibration_methods import MATCHER, Linkgate, Method, Refitted, Uncalibrated
 from linkgate import files
 from linkgate.errors import LinkgateError
-from linkgate.plpython.rules.bands import DAY, HOUR
+from linkgate.plpython.rules.calibration.bands import DAY, HOUR
+from linkgate.plpython.rules.calibration.pairs import HALVES
+from linkgate.plpython.rules.calibration.scopes import ONE
 from linkgate.plpython.rules.evidence import Scales
-from linkgate.plpython.rules.pairs import HALVES
-from linkgate.plpython.rules.scopes import ONE
 
 POLICY = Linkgate().policy
 KEY = ["source_id", "target_id"]

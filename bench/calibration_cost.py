@@ -12,9 +12,9 @@ from typing import Any
 import click
 from psycopg.types.json import Jsonb
 
-from linkgate.calibration import calibrate
+from linkgate.calibration.factors import calibrate
 from linkgate.database import Connection, connect, scalar
-from linkgate.install import install
+from linkgate.lifecycle.install import install
 from linkgate.server import DEFAULT_VERSION, temporary_server
 
 TABLE = "db2.entity_links"

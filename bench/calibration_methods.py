@@ -9,13 +9,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 
-from linkgate.plpython.rules.bands import State
-from linkgate.plpython.rules.calibrator import admit
-from linkgate.plpython.rules.factors import FactorTable
-from linkgate.plpython.rules.pairs import HALVES, Pair
+from linkgate.plpython.rules.calibration.bands import State
+from linkgate.plpython.rules.calibration.calibrator import admit
+from linkgate.plpython.rules.calibration.factors import FactorTable
+from linkgate.plpython.rules.calibration.pairs import HALVES, Pair
+from linkgate.plpython.rules.calibration.scopes import SCORES
+from linkgate.plpython.rules.calibration.succession import succeed
 from linkgate.plpython.rules.policy import parse
-from linkgate.plpython.rules.scopes import SCORES
-from linkgate.plpython.rules.succession import succeed
 
 MATCHER = "matcher"
 Outcomes = Sequence[tuple[int, str]]  # a claimed score, and what came of the claim

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from linkgate import scripts
 from linkgate.database import Connection, connect
-from linkgate.install import install
+from linkgate.lifecycle import scripts
+from linkgate.lifecycle.install import install
 from linkgate.plpython.rules.claims import METHODS, tier_of
 from linkgate.server import Server
 

@@ -17,7 +17,7 @@ import click
 
 from linkgate.database import connect, scalar
 from linkgate.files import SafeCsvWriter
-from linkgate.install import install
+from linkgate.lifecycle.install import install
 from linkgate.plpython.rules.claims import tier_of
 from linkgate.server import temporary_server
 

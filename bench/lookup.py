@@ -19,9 +19,9 @@ from time import perf_counter
 from psycopg.types.json import Jsonb
 
 from linkgate.audit.sealing import seal
-from linkgate.calibration import calibrate
+from linkgate.calibration.factors import calibrate
 from linkgate.database import Connection, connect, scalar
-from linkgate.install import install
+from linkgate.lifecycle.install import install
 from linkgate.plpython.spi import lineage
 from linkgate.server import temporary_server
 

@@ -15,7 +15,7 @@ from psycopg.types.json import Jsonb
 
 from bench.contenders import INSERT, LINKGATE, SETTINGS, copy_into, copy_text, database, stage
 from linkgate.audit.sealing import seal
-from linkgate.calibration import calibrate
+from linkgate.calibration.factors import calibrate
 from linkgate.cli.output import print_table
 from linkgate.database import Connection, connect, scalar
 from linkgate.server import DEFAULT_VERSION, Server, temporary_server

@@ -18,7 +18,7 @@ from bench.faults.workload import ADMIN, REVIEWER, WRITER, policy
 from linkgate.audit.checkpoints import Checkpoint, read_checkpoints
 from linkgate.audit.notes import generate_key
 from linkgate.database import Connection, connect
-from linkgate.install import install
+from linkgate.lifecycle.install import install
 from linkgate.server import Server, temporary_server
 
 MAX_CONNECTIONS = 50

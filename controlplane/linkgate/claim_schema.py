@@ -4,8 +4,8 @@ import sys
 from typing import Any
 
 from linkgate.plpython.rules.claims import MAX_NAME_LENGTH
-from linkgate.plpython.rules.evidence_reader import MAX_BYTES, MAX_DEPTH, MOMENT_PATTERN, SOURCES
-from linkgate.plpython.rules.policy_keys import MAX_SIGNALS
+from linkgate.plpython.rules.evidence.reader import MAX_BYTES, MAX_DEPTH, MOMENT_PATTERN, SOURCES
+from linkgate.plpython.rules.policy.keys import MAX_SIGNALS
 
 _NAME = {"type": "string", "pattern": r"\S"}
 

@@ -10,15 +10,15 @@ import click
 from psycopg.types.json import Jsonb
 
 import linkgate
-from linkgate.calibration import calibrate
+from linkgate.calibration.factors import calibrate
 from linkgate.cli.output import print_json, progress
 from linkgate.database import connect, scalar
 from linkgate.errors import LinkgateError
 from linkgate.files import Unreadable, read_claims, read_outcomes
 from linkgate.files.rows import Skipped
-from linkgate.install import install
+from linkgate.lifecycle.install import install
 from linkgate.policy.deploy import deploy
-from linkgate.policy_file import read_policy
+from linkgate.policy.file import read_policy
 from linkgate.server import temporary_server
 
 TABLE = "db2.entity_links"

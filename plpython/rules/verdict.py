@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from .calibration.factors import FactorTable, Step
 from .claims import PROBABLE, SPECULATIVE, VERIFIED, Claim, field_errors, tier_of
 from .evidence import Scales, Weighing
-from .factors import FactorTable, Step
 from .policy import Policy
 
 # What becomes of a write. Each is also the kind of its lineage event.

@@ -15,8 +15,8 @@ _TYPES = {str: "text", type(None): "text", int: "int8", bool: "bool", bytes: "by
 _MAX_PLANS = 500
 _USES_OF_A_PLAN = 1000
 _CLIENT_ENTRIES = {
-    **dict.fromkeys(("submit", "submit_many", "check", "assess"), "clients"),
-    **dict.fromkeys(("submit_staged", "check_staged", "describe"), "staged"),
+    **dict.fromkeys(("submit", "submit_many", "check", "assess"), "clients.links"),
+    **dict.fromkeys(("submit_staged", "check_staged", "describe"), "clients.staged"),
 }
 
 _encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
@@ -61,7 +61,7 @@ class Backend:
     @cached_property
     def gate(self) -> Any:
         """The triggers and what they remember. The sealer's backend never needs them."""
-        from .triggers import Gate
+        from .gate.triggers import Gate
 
         return Gate(self)
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..rules.events import HASH_SQL, event_hash
+from ..rules.lineage.events import HASH_SQL, event_hash
 from .backend import Backend, Row, to_json
 from .errors import CORRUPT, IDS_BEHIND, GateError
 

@@ -3,8 +3,15 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..rules.merkle import EMPTY_ROOT, HASH_SIZE, Frontier
-from ..rules.seals import MAX_SEAL_EVENTS, NO_SEAL, DamagedTree, StoredTree, seal_hash, stored_nodes
+from ..rules.lineage.merkle import EMPTY_ROOT, HASH_SIZE, Frontier
+from ..rules.lineage.seals import (
+    MAX_SEAL_EVENTS,
+    NO_SEAL,
+    DamagedTree,
+    StoredTree,
+    seal_hash,
+    stored_nodes,
+)
 from . import lineage
 from .backend import Backend
 from .errors import BAD_ARGUMENT, GateError

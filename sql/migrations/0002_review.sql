@@ -1,9 +1,3 @@
-CREATE TABLE linkgate.guarded_tables (
-    name text PRIMARY KEY,
-    -- Link events before this one belong to an earlier time under guard.
-    guard_event bigint NOT NULL
-);
-
 -- Open items only. What became of the others is in the lineage.
 CREATE TABLE linkgate.review_items (
     id bigint PRIMARY KEY,  -- the event that opened it

@@ -14,7 +14,7 @@ from linkgate.audit.proofs import read_proof
 from linkgate.audit.prove import prove_consistency, prove_inclusion
 from linkgate.audit.verify import verify_file
 from linkgate.errors import LinkgateError
-from linkgate.plpython.rules.events import event_hash
+from linkgate.plpython.rules.lineage.events import event_hash
 from tests.audit.logs import append_plain_events, seal
 
 SPLINTERS = [

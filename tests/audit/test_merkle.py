@@ -5,7 +5,7 @@ import random
 import pytest
 from pymerkle import InmemoryTree
 
-from linkgate.plpython.rules import merkle
+from linkgate.plpython.rules.lineage import merkle
 
 CT_ENTRIES = ["", "00", "10", "2021", "3031", "40414243", "5051525354555657"]
 CT_ENTRIES.append("606162636465666768696a6b6c6d6e6f")

@@ -13,12 +13,12 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from psycopg.types.json import Jsonb
 
-from linkgate import federation
 from linkgate.audit.checkpoints import write_checkpoint
 from linkgate.audit.verify import verify
+from linkgate.calibration import federation
 from linkgate.database import connect, scalar
 from linkgate.errors import NoDatabase
-from linkgate.install import install
+from linkgate.lifecycle.install import install
 from linkgate.server import temporary_server
 from tests.audit.logs import (
     NOTE,

@@ -7,7 +7,7 @@ from psycopg import errors
 from linkgate.audit import sealing
 from linkgate.audit.verify import verify
 from linkgate.database import connect, scalar
-from linkgate.plpython.rules.merkle import root_of
+from linkgate.plpython.rules.lineage.merkle import root_of
 from tests.audit.logs import append_plain_events, event_of, record_outcomes, seal, tamper
 from tests.support.links import claim, insert
 

@@ -5,8 +5,8 @@ from psycopg import errors
 from psycopg.types.json import Jsonb
 
 from linkgate.database import connect, scalar
-from linkgate.install import install
-from linkgate.scripts import code_hash
+from linkgate.lifecycle.install import install
+from linkgate.lifecycle.scripts import code_hash
 from linkgate.server import temporary_server
 from tests.support.histories import OTHERS, decide, record, tighten, varied_history
 from tests.support.links import TABLE, TWO_SIGNALS, claim, deploy, insert, key, submit

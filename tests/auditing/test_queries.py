@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from linkgate.database import scalar
-from linkgate.plpython.rules.events import HASH_SQL
+from linkgate.plpython.rules.lineage.events import HASH_SQL
 from tests.support.histories import varied_history
 from tests.support.links import claim, submit
 from tests.support.tampering import set_guard

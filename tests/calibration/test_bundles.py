@@ -7,7 +7,7 @@ import random
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from linkgate.plpython.rules import bundles, ed25519
+from linkgate.plpython.rules.calibration import bundles, ed25519
 from linkgate.plpython.rules.policy import parse
 
 RFC_8032 = [  # section 7.1: public key, message, signature

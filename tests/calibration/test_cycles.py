@@ -5,7 +5,7 @@ import json
 import psycopg
 import pytest
 
-from linkgate.calibration import wilson_interval
+from linkgate.calibration.factors import wilson_interval
 from linkgate.database import records, scalar
 from tests.support.links import claim, deploy, events, submit
 from tests.support.outcomes import calibrate, factor, judged, record

@@ -6,9 +6,9 @@ import psycopg
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from linkgate import federation
+from linkgate.calibration import federation
 from linkgate.database import connect, scalar
-from linkgate.plpython.rules import bundles
+from linkgate.plpython.rules.calibration import bundles
 from tests.support.links import deploy
 from tests.support.outcomes import calibrate, factor, judged, record
 from tests.support.servers import temporary_database

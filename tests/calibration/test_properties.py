@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import pytest
 
-from linkgate.plpython.rules.bands import DAY, HOUR
+from linkgate.plpython.rules.calibration.bands import DAY, HOUR
 from tests.support.simulation import Simulation, replayed
 
 LOCI = ("global", "matcher", "context")

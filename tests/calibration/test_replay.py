@@ -2,7 +2,7 @@
 
 import pytest
 
-from linkgate.plpython.rules.replay import Replay
+from linkgate.plpython.rules.calibration.replay import Replay
 from tests.support.simulation import Simulation, replayed
 
 

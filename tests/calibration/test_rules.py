@@ -2,8 +2,8 @@
 
 import pytest
 
-from linkgate.plpython.rules.bands import DAY, HOUR
-from linkgate.plpython.rules.factors import FactorTable
+from linkgate.plpython.rules.calibration.bands import DAY, HOUR
+from linkgate.plpython.rules.calibration.factors import FactorTable
 from linkgate.plpython.rules.policy import parse
 from tests.support.simulation import Simulation
 

@@ -1,4 +1,4 @@
-"""The manual's generated pages are current, its links lead somewhere, and its first example runs."""
+"""The manual's generated pages are current, its links lead somewhere, and the README runs."""
 
 import re
 from pathlib import Path

@@ -40,7 +40,8 @@ def test_claim_columns(db, type, mode):
         f"""CREATE TABLE links (
                 id int PRIMARY KEY, confidence_score bigint, confidence_tier text, evidence {type},
                 match_method text, last_reviewed timestamptz, requires_review boolean,
-                size float8 DEFAULT 'NaN', exact numeric DEFAULT 1e5000, bytes bytea DEFAULT '\\x00',
+                size float8 DEFAULT 'NaN', exact numeric DEFAULT 1e5000,
+                bytes bytea DEFAULT '\\x00',
                 extra json DEFAULT '"\\u0000"', grid float8[] DEFAULT '{{{{Infinity}},{{1}}}}')"""
     )
     deploy(db, gate={"audit": mode}, tables={"public.links": {"key": ["id"]}})

@@ -7,7 +7,7 @@ import pytest
 from psycopg.types.json import Jsonb
 
 from linkgate.database import connect, records, scalar
-from linkgate.install import install
+from linkgate.lifecycle.install import install
 from tests.support.links import (
     TABLE,
     audit,

@@ -4,9 +4,9 @@ import psycopg
 import pytest
 
 from linkgate.database import scalar
-from linkgate.detaching import attach, detach
-from linkgate.install import install
-from linkgate.status import status
+from linkgate.lifecycle.detaching import attach, detach
+from linkgate.lifecycle.install import install
+from linkgate.lifecycle.status import status
 from tests.support.ddl import assert_refused, drift, outcome
 from tests.support.links import TABLE, claim, deploy, events, insert, stored, submit
 from tests.support.tampering import guard_off

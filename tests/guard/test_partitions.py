@@ -1,7 +1,7 @@
 import psycopg
 import pytest
 
-from linkgate.detaching import attach, detach
+from linkgate.lifecycle.detaching import attach, detach
 from tests.support.ddl import assert_refused, drift
 from tests.support.links import claim, events, insert
 

@@ -6,7 +6,7 @@ import sys
 from pglast import ast, parse_sql, split
 from pglast.stream import RawStream
 
-from linkgate import scripts
+from linkgate.lifecycle import scripts
 
 STARTER_IGNORED = {
     "PS010": "CREATE SCHEMA IF NOT EXISTS db2: it is the user's, and on no path of the gate's",

@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from linkgate.database import connect, scalar
-from linkgate.detaching import attach, detach
+from linkgate.lifecycle.detaching import attach, detach
 from tests.support.ddl import assert_refused, drift, outcome
 from tests.support.links import TABLE, audit, claim, events, insert, stored
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from linkgate import install, scripts
+from linkgate.lifecycle import install, scripts
 
 OLD_API = """
 CREATE OR REPLACE FUNCTION linkgate.obsolete() RETURNS int RETURN 1;

@@ -5,13 +5,13 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from linkgate import install as installer
 from linkgate.database import connect, scalar
 from linkgate.errors import NoDatabase, Refused
-from linkgate.install import install
+from linkgate.lifecycle import install as installer
+from linkgate.lifecycle.install import install
+from linkgate.lifecycle.status import status
+from linkgate.lifecycle.uninstall import uninstall
 from linkgate.server import cluster, temporary_server
-from linkgate.status import status
-from linkgate.uninstall import uninstall
 from tests.lifecycle.releases import make_newer, make_older, other_release, schema_of
 from tests.support.ddl import drift, outcome
 from tests.support.links import TABLE, claim, events, insert, stored, submit

@@ -10,9 +10,9 @@ from psycopg.conninfo import conninfo_to_dict
 
 from linkgate.cli import main
 from linkgate.database import connect, scalar
-from linkgate.install import install
+from linkgate.lifecycle.install import install
+from linkgate.lifecycle.status import status
 from linkgate.server import temporary_server
-from linkgate.status import status
 from tests.lifecycle.releases import client
 from tests.support.ddl import assert_refused, drift
 from tests.support.links import TABLE, audit, claim, deploy, insert, set_factor, stored, upsert

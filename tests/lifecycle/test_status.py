@@ -3,8 +3,8 @@ import json
 from prometheus_client.parser import text_string_to_metric_families
 
 from linkgate.database import connect, scalar
-from linkgate.install import install
-from linkgate.status import status
+from linkgate.lifecycle.install import install
+from linkgate.lifecycle.status import status
 from tests.support.ddl import drift
 from tests.support.links import TABLE, claim, deploy, events, insert, key, upsert
 from tests.support.tampering import guard_off

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from linkgate.cli import main
 from linkgate.database import connect
-from linkgate.install import install
+from linkgate.lifecycle.install import install
 
 SCRIPT = "-- é\nSELECT 1;\nTRUNCATE db2.links;\n"
 

@@ -9,8 +9,8 @@ from click.testing import CliRunner
 
 from linkgate.cli import main
 from linkgate.database import scalar
+from linkgate.policy.file import starter_policy
 from linkgate.policy.versions import read_version
-from linkgate.policy_file import starter_policy
 from tests.support.links import claim, deploy, submit
 
 

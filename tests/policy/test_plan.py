@@ -9,9 +9,9 @@ from psycopg.types.json import Jsonb
 from linkgate.database import scalar
 from linkgate.plpython.rules.policy import parse
 from linkgate.policy.deploy import deploy
+from linkgate.policy.file import to_toml
 from linkgate.policy.plan import plan
 from linkgate.policy.versions import read_version
-from linkgate.policy_file import to_toml
 from tests.support import links
 from tests.support.links import ONE_SIGNAL, TABLE, check, claim, insert, key, submit, upsert
 

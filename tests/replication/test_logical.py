@@ -9,7 +9,7 @@ import pytest
 from psycopg import sql
 
 from linkgate.database import scalar
-from linkgate.install import install
+from linkgate.lifecycle.install import install
 from tests.support.clusters import linkgate, node, until
 from tests.support.links import TABLE, audit, claim, deploy, insert, key, queue, stored, upsert
 from tests.support.outcomes import calibrate, judged, record

@@ -11,7 +11,7 @@ from psycopg.conninfo import make_conninfo
 
 from linkgate.database import connect, scalar
 from linkgate.errors import NoDatabase
-from linkgate.install import install
+from linkgate.lifecycle.install import install
 from linkgate.worker.jobs import jobs
 from linkgate.worker.loop import run_until
 from tests.support.clusters import PASSWORD, linkgate, node, until

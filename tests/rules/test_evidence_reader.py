@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from linkgate.plpython.rules.evidence_reader import MAX_BYTES, seconds_since_epoch
+from linkgate.plpython.rules.evidence.reader import MAX_BYTES, seconds_since_epoch
 from linkgate.plpython.rules.names import is_storable
 from tests.rules.signals import DAY, NOW, SCALES, scales, seen, signal, weigh
 

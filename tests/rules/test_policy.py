@@ -9,7 +9,7 @@ import pytest
 
 from linkgate.plpython.rules.names import is_storable
 from linkgate.plpython.rules.policy import PolicyError, parse, split_table_name, table_name
-from linkgate.plpython.rules.policy_changes import changes
+from linkgate.plpython.rules.policy.changes import changes
 
 KEY = base64.b64encode(bytes(range(32))).decode()
 FULL = {

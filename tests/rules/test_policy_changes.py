@@ -3,8 +3,8 @@ import base64
 import pytest
 
 from linkgate.plpython.rules.policy import parse
-from linkgate.plpython.rules.policy_changes import changes
-from linkgate.plpython.rules.policy_keys import SECTIONS
+from linkgate.plpython.rules.policy.changes import changes
+from linkgate.plpython.rules.policy.keys import SECTIONS
 
 KEYS = [base64.b64encode(bytes([n]) * 32).decode() for n in (1, 2)]
 ABSENT = object()

@@ -8,7 +8,7 @@ import pytest
 from linkgate.errors import BadInput
 from linkgate.plpython.rules.names import is_storable
 from linkgate.plpython.rules.policy import parse
-from linkgate.policy_file import policy_text, read_policy, starter_policy, to_toml
+from linkgate.policy.file import policy_text, read_policy, starter_policy, to_toml
 from linkgate.reference.policy import page
 
 SOURCE = '# “Notes”\n[matchers."Müller"]\nclass = "high"\n'

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from linkgate.policy_file import starter_policy
+from linkgate.policy.file import starter_policy
 from tests.support.clusters import PASSWORD, linkgate, node
 
 NAMES = ("east", "west", "north")

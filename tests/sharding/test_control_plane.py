@@ -5,7 +5,7 @@ import psycopg
 import pytest
 
 from linkgate.database import scalar
-from linkgate.policy_file import starter_policy
+from linkgate.policy.file import starter_policy
 from tests.support.clusters import linkgate
 from tests.support.links import TABLE, audit, claim, insert, key, stored, upsert
 from tests.support.outcomes import factor

@@ -7,7 +7,7 @@ import pytest
 from psycopg import errors
 
 from linkgate.database import scalar
-from linkgate.policy_file import starter_policy
+from linkgate.policy.file import starter_policy
 from tests.support.clusters import PASSWORD
 from tests.support.links import TABLE, audit, claim, insert, stored, upsert
 

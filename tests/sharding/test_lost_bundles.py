@@ -1,6 +1,6 @@
 import pytest
 
-from linkgate import federation
+from linkgate.calibration import federation
 from linkgate.database import connect
 from tests.support.links import deploy
 from tests.support.outcomes import judged

@@ -23,7 +23,7 @@ from hypothesis.stateful import (
 
 from linkgate.audit.verify import verify
 from linkgate.database import connect, scalar
-from linkgate.plpython.rules.factors import FactorTable
+from linkgate.plpython.rules.calibration.factors import FactorTable
 from linkgate.plpython.rules.policy import parse
 from linkgate.plpython.rules.verdict import Rules
 from tests.stateful.model import Model, Refusal

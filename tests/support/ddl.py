@@ -2,7 +2,7 @@
 
 import psycopg
 
-from linkgate.status import status
+from linkgate.lifecycle.status import status
 
 
 def outcome(connection, statement):

@@ -10,7 +10,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from linkgate.cli import main
 from linkgate.database import connect
-from linkgate.install import install
+from linkgate.lifecycle.install import install
 from tests.support.servers import temporary_database
 
 
@@ -45,7 +45,7 @@ def cli(dsn):
 
 @pytest.fixture
 def role(db, dsn):
-    """Connect as a new login that is a member of the given roles. "writer" is plain table grants."""
+    """Connect as a new login with the given memberships. "writer" is plain table grants."""
     with ExitStack() as connections:
 
         def connect_as(*memberships):

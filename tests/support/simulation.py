@@ -2,15 +2,15 @@
 
 import json
 
-from linkgate.plpython.rules.bands import State
-from linkgate.plpython.rules.calibrator import admit
-from linkgate.plpython.rules.events import event_hash
-from linkgate.plpython.rules.factors import FactorTable
-from linkgate.plpython.rules.outcomes import Recorded, changes, pair_body, read_word
-from linkgate.plpython.rules.pairs import Pair
+from linkgate.plpython.rules.calibration.bands import State
+from linkgate.plpython.rules.calibration.calibrator import admit
+from linkgate.plpython.rules.calibration.factors import FactorTable
+from linkgate.plpython.rules.calibration.outcomes import Recorded, changes, pair_body, read_word
+from linkgate.plpython.rules.calibration.pairs import Pair
+from linkgate.plpython.rules.calibration.replay import Replay
+from linkgate.plpython.rules.calibration.succession import succeed
+from linkgate.plpython.rules.lineage.events import event_hash
 from linkgate.plpython.rules.policy import parse
-from linkgate.plpython.rules.replay import Replay
-from linkgate.plpython.rules.succession import succeed
 
 
 class Simulation:

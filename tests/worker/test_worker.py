@@ -11,7 +11,7 @@ from linkgate.audit.checkpoints import read_checkpoint
 from linkgate.audit.notes import generate_key
 from linkgate.cli import main
 from linkgate.database import connect, scalar
-from linkgate.install import install
+from linkgate.lifecycle.install import install
 from linkgate.server import temporary_server
 from tests.support.links import TABLE, claim, insert, key
 from tests.support.servers import SETTINGS, VERSION

@@ -12,7 +12,7 @@ from linkgate.audit.notes import Note, PublicKey, SigningKey, from_base64, to_ba
 from linkgate.audit.snapshot import sealed_tree, snapshot, stored_tree
 from linkgate.database import Connection
 from linkgate.errors import BadInput, Refused
-from linkgate.plpython.rules import merkle
+from linkgate.plpython.rules.lineage import merkle
 
 _SUFFIX = ".checkpoint"
 _OWN_NAME = re.compile("[0-9]{15}")

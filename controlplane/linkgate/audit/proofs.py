@@ -10,7 +10,7 @@ from linkgate.audit.checkpoints import Checkpoint, parse_count
 from linkgate.audit.disk import read_text
 from linkgate.audit.notes import PublicKey, from_base64, to_base64
 from linkgate.errors import BadInput, Refused
-from linkgate.plpython.rules import merkle
+from linkgate.plpython.rules.lineage import merkle
 
 _INCLUSION = "c2sp.org/tlog-proof@v1"
 _CONSISTENCY = "linkgate/consistency-proof@v1"

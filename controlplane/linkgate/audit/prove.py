@@ -9,8 +9,8 @@ from linkgate.audit.proofs import ConsistencyProof, InclusionProof
 from linkgate.audit.snapshot import sealed_tree, snapshot, stored_tree
 from linkgate.database import Connection, scalar
 from linkgate.errors import BadInput, Refused
-from linkgate.plpython.rules import merkle
-from linkgate.plpython.rules.events import entry
+from linkgate.plpython.rules.lineage import merkle
+from linkgate.plpython.rules.lineage.events import entry
 
 _MISMATCH = "The log was altered, or this is another database. Run `linkgate verify --checkpoint`."
 

@@ -10,8 +10,8 @@ from psycopg.pq import TransactionStatus
 
 from linkgate.database import Connection, scalar
 from linkgate.errors import BadInput, NoDatabase, Refused
-from linkgate.plpython.rules.merkle import EMPTY_ROOT, Subtrees
-from linkgate.plpython.rules.seals import DamagedTree, StoredTree
+from linkgate.plpython.rules.lineage.merkle import EMPTY_ROOT, Subtrees
+from linkgate.plpython.rules.lineage.seals import DamagedTree, StoredTree
 
 _SETTINGS = {
     "search_path": "pg_catalog, pg_temp",

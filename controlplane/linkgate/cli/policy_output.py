@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from linkgate.cli.output import print_json, print_table, printable
-from linkgate.plpython.rules.policy_changes import Change
+from linkgate.plpython.rules.policy.changes import Change
 from linkgate.policy.backtest import Backtest
 from linkgate.policy.deploy import Deployed
 from linkgate.policy.plan import Plan

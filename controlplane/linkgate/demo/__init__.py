@@ -12,8 +12,8 @@ from linkgate.database import Connection, connect, scalar
 from linkgate.demo.decisions import show_decisions
 from linkgate.demo.matchers import ACCURACY, show_calibration
 from linkgate.demo.narration import TABLE, Say, require
-from linkgate.install import install
-from linkgate.policy_file import starter_policy
+from linkgate.lifecycle.install import install
+from linkgate.policy.file import starter_policy
 from linkgate.report import write_report
 from linkgate.server import Server, temporary_server
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from psycopg.types.json import Jsonb
 
-from linkgate.calibration import calibrate
+from linkgate.calibration.factors import calibrate
 from linkgate.database import Connection, scalar
 from linkgate.demo.narration import TABLE, Say, require
 from linkgate.plpython.rules.claims import tier_of

@@ -11,7 +11,7 @@ from linkgate.files.reader import BadRow, RowFile, TableColumns, read_cell, type
 from linkgate.files.rows import BadValue, Cells, Claim, Skipped
 from linkgate.files.source import Source
 from linkgate.plpython.rules.claims import METHODS, TIERS, tier_of
-from linkgate.plpython.rules.policy_keys import CLAIM_FIELDS, GATE_FIELDS
+from linkgate.plpython.rules.policy.keys import CLAIM_FIELDS, GATE_FIELDS
 
 _CLAIM_TYPES = dict.fromkeys(CLAIM_FIELDS, "text") | {
     "evidence": "jsonb",

@@ -9,7 +9,7 @@ from linkgate.errors import BadInput
 from linkgate.plpython.rules.link_keys import literal
 from linkgate.plpython.rules.names import is_storable
 from linkgate.plpython.rules.policy import Policy
-from linkgate.plpython.rules.policy_changes import Change
+from linkgate.plpython.rules.policy.changes import Change
 from linkgate.policy.versions import current_version, read_version
 
 _SCRIPT = """\

@@ -11,10 +11,10 @@ from typing import Any
 from psycopg.pq import TransactionStatus
 
 from linkgate.database import Connection, scalar
-from linkgate.plpython.rules.factors import FactorTable
+from linkgate.plpython.rules.calibration.factors import FactorTable
+from linkgate.plpython.rules.calibration.scopes import ONE, band_of, scopes_in_force
 from linkgate.plpython.rules.policy import Policy
-from linkgate.plpython.rules.policy_changes import Change, changes
-from linkgate.plpython.rules.scopes import ONE, band_of, scopes_in_force
+from linkgate.plpython.rules.policy.changes import Change, changes
 from linkgate.plpython.rules.verdict import Rules
 from linkgate.policy import cases
 from linkgate.policy.backtest import Backtest, backtest

@@ -9,8 +9,8 @@ from typing import Any
 from linkgate.database import Connection, records, scalar
 from linkgate.errors import BadInput
 from linkgate.plpython.rules.policy import Policy, parse
-from linkgate.plpython.rules.policy_changes import Change
-from linkgate.policy_file import to_toml
+from linkgate.plpython.rules.policy.changes import Change
+from linkgate.policy.file import to_toml
 
 _SELECT = (
     "SELECT version, deployed_at, db_role, reason, amendment, changes, document, source"

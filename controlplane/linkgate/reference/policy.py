@@ -2,8 +2,8 @@
 
 import json
 
-from linkgate.plpython.rules import policy_keys as keys
-from linkgate.plpython.rules.policy_keys import Key, Loosens, Section
+from linkgate.plpython.rules.policy import keys
+from linkgate.plpython.rules.policy.keys import Key, Loosens, Section
 
 _INTRODUCTION = """\
 # Policy reference

@@ -1,7 +1,7 @@
 """Prints docs/reference/sql.md from the catalogue of a fresh install."""
 
 from linkgate.database import Connection, connect
-from linkgate.install import install
+from linkgate.lifecycle.install import install
 from linkgate.server import temporary_server
 
 _INTRODUCTION = """\
@@ -19,7 +19,7 @@ _ROLES = """
         WHERE {check}('linkgate_' || role, oid, '{right}')) END"""
 _FUNCTIONS = f"""
     SELECT CASE prokind WHEN 'p' THEN 'CALL ' ELSE '' END || proname
-               || '(' || regexp_replace(pg_get_function_arguments(oid), '::[a-z ]+', '', 'g') || ')',
+           || '(' || regexp_replace(pg_get_function_arguments(oid), '::[a-z ]+', '', 'g') || ')',
            coalesce(pg_get_function_result(oid), ''),
            {_ROLES.format(check="has_function_privilege", right="EXECUTE")},
            obj_description(oid, 'pg_proc')

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, StrMethodFormatter
 
-from linkgate.calibration import wilson_interval
+from linkgate.calibration.factors import wilson_interval
 from linkgate.report.data import (
     AGES,
     OLDEST_AGE,

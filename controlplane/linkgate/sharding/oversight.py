@@ -4,18 +4,18 @@ import json
 from dataclasses import dataclass
 from hashlib import sha256
 
-from linkgate import manifest
 from linkgate.audit.checkpoints import read_checkpoints
 from linkgate.audit.notes import read_public_key
 from linkgate.audit.verify import Progress, Verification, verify
 from linkgate.database import Connection, scalar
+from linkgate.lifecycle import manifest
+from linkgate.lifecycle.status import Status, status
 from linkgate.plpython.rules.link_keys import quote
 from linkgate.plpython.rules.policy import parse
 from linkgate.plpython.rules.shards import belongs_sql, route_table
 from linkgate.policy.versions import history
 from linkgate.sharding.fleet import Attempt, Fleet
 from linkgate.sharding.shard_list import Shard
-from linkgate.status import Status, status
 
 
 @dataclass(frozen=True)

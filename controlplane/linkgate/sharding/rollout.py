@@ -3,7 +3,7 @@
 from linkgate.database import Connection, scalar
 from linkgate.ddl import PATIENCE, with_lock_retries
 from linkgate.errors import BadInput, NoDatabase, Refused
-from linkgate.install import Installed, install
+from linkgate.lifecycle.install import Installed, install
 from linkgate.plpython.rules.policy import Policy
 from linkgate.policy.deploy import Deployed, deploy
 from linkgate.sharding.fleet import Attempt, Fleet, is_installed_as

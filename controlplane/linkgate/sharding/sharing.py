@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from linkgate import federation
-from linkgate.calibration import calibrate
+from linkgate.calibration import federation
+from linkgate.calibration.factors import calibrate
 from linkgate.database import Connection
 from linkgate.ddl import with_lock_retries
 from linkgate.errors import LinkgateError, Refused
+from linkgate.policy.file import to_toml
 from linkgate.policy.versions import read_version
-from linkgate.policy_file import to_toml
 from linkgate.sharding.fleet import Attempt, Fleet
 from linkgate.sharding.shard_list import Shard
 

@@ -6,9 +6,9 @@ in the transaction that stores that seal's claims. The source database keeps not
 
 from dataclasses import dataclass
 
-from linkgate import scripts
 from linkgate.database import Connection, scalar
 from linkgate.errors import NoDatabase
+from linkgate.lifecycle import scripts
 
 _EVENTS_PER_TRANSACTION = 50_000
 _CLAIMS_PER_STATEMENT = 1000

@@ -8,7 +8,7 @@ from typing import Any
 from linkgate.audit.checkpoints import write_checkpoint
 from linkgate.audit.notes import SigningKey
 from linkgate.audit.sealing import seal
-from linkgate.calibration import calibrate
+from linkgate.calibration.factors import calibrate
 from linkgate.database import Connection
 from linkgate.ddl import with_lock_retries
 from linkgate.worker.db1 import deliver

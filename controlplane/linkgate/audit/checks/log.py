@@ -17,7 +17,7 @@ from linkgate.audit.checks.scores import ScoreCheck
 from linkgate.audit.checks.scratch import Scratch
 from linkgate.audit.checks.tree import TreeCheck
 from linkgate.audit.records import Audit, Event, Node, Record, Seal, Unsealed
-from linkgate.plpython.rules.events import audit_digest, event_hash
+from linkgate.plpython.rules.lineage.events import audit_digest, event_hash
 from linkgate.plpython.rules.names import quote
 
 _PROGRESS_STEP = 5000

@@ -9,7 +9,7 @@ from linkgate.audit.checks.tree import Start
 from linkgate.audit.snapshot import stored_tree
 from linkgate.database import Connection
 from linkgate.errors import Refused
-from linkgate.plpython.rules.merkle import Frontier
+from linkgate.plpython.rules.lineage.merkle import Frontier
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from linkgate.audit.checks.bodies import AUDITED_KINDS, DECISION_KINDS, Judged
 from linkgate.audit.checks.problems import Findings
 from linkgate.audit.checks.scratch import Scratch, Spool, TextStore
 from linkgate.audit.records import Event
+from linkgate.plpython.rules.calibration.replay import Replay
+from linkgate.plpython.rules.calibration.scopes import SCORES
 from linkgate.plpython.rules.claims import PROBABLE, SPECULATIVE, VERIFIED, tier_of
-from linkgate.plpython.rules.replay import Replay
-from linkgate.plpython.rules.scopes import SCORES
 
 EPOCH_KINDS = frozenset({"install", "policy", "factor", "guard"})
 _REMEMBERED_CASES = 20_000

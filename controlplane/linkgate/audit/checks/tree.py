@@ -13,8 +13,8 @@ from linkgate.audit.checkpoints import Checkpoint
 from linkgate.audit.checks.problems import Findings
 from linkgate.audit.checks.scratch import Scratch, Spool
 from linkgate.audit.records import Node, Seal, Unsealed
-from linkgate.plpython.rules.merkle import HASH_SIZE, Frontier
-from linkgate.plpython.rules.seals import MAX_SEAL_EVENTS, NO_SEAL, seal_hash, stored_nodes
+from linkgate.plpython.rules.lineage.merkle import HASH_SIZE, Frontier
+from linkgate.plpython.rules.lineage.seals import MAX_SEAL_EVENTS, NO_SEAL, seal_hash, stored_nodes
 
 _RANGE = r"\[([0-9]{1,18}),([0-9]{1,18})\)"
 _MULTIRANGE = re.compile(rf"\{{{_RANGE}(?:,{_RANGE})*\}}")

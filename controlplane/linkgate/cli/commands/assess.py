@@ -10,9 +10,9 @@ from linkgate.assessment import assess, read_evidence
 from linkgate.cli.options import database, dsn_option, given_dsn, json_option
 from linkgate.cli.output import print_json, print_table, printable
 from linkgate.database import Connection
-from linkgate.plpython.rules.evidence_levels import ACTIONS
+from linkgate.plpython.rules.evidence.levels import ACTIONS
 from linkgate.plpython.rules.policy import Policy, parse
-from linkgate.policy_file import read_policy
+from linkgate.policy.file import read_policy
 
 _NAME_A_DATABASE = ("LINKGATE_DSN", "PGHOST", "PGDATABASE", "PGSERVICE")
 

@@ -4,10 +4,10 @@ from dataclasses import asdict
 
 import click
 
-from linkgate.calibration import calibrate
+from linkgate.calibration.factors import calibrate
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, print_table, printable
-from linkgate.plpython.rules.scopes import ONE
+from linkgate.plpython.rules.calibration.scopes import ONE
 
 
 @click.command("calibrate")

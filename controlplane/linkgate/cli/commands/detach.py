@@ -4,7 +4,7 @@ import click
 
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable
-from linkgate.detaching import detach
+from linkgate.lifecycle.detaching import detach
 
 
 @click.command("detach")

@@ -2,10 +2,10 @@
 
 import click
 
+from linkgate.audit.explain import explain, paragraphs
 from linkgate.cli.audit_options import policy_table
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable
-from linkgate.explain import explain, paragraphs
 
 
 @click.command("explain")

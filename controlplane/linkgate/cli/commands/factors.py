@@ -5,7 +5,7 @@ from itertools import groupby
 
 import click
 
-from linkgate.calibration import BandReport, factors
+from linkgate.calibration.factors import BandReport, factors
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, print_table, printable
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from linkgate import federation
+from linkgate.calibration import federation
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable
 from linkgate.errors import Refused

@@ -6,7 +6,7 @@ import click
 
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable
-from linkgate.install import install
+from linkgate.lifecycle.install import install
 
 
 @click.command("install")

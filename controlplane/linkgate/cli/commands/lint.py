@@ -11,7 +11,7 @@ from linkgate.cli.options import database, dsn_option, given_dsn, json_option
 from linkgate.cli.output import print_json, printable
 from linkgate.errors import NoDatabase, Refused
 from linkgate.lint import Finding, Guarded, Linter
-from linkgate.policy_file import read_policy
+from linkgate.policy.file import read_policy
 
 
 def _guarded(policy: Path | None) -> Guarded:

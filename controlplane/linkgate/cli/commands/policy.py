@@ -13,11 +13,11 @@ from linkgate.cli.output import print_json, print_table, printable, progress
 from linkgate.cli.policy_output import print_changes, print_deployed, print_plan
 from linkgate.errors import BadInput, Refused
 from linkgate.plpython.rules.policy import Policy
-from linkgate.plpython.rules.policy_changes import changes
+from linkgate.plpython.rules.policy.changes import changes
 from linkgate.policy.deploy import deploy, deploy_script, revert
+from linkgate.policy.file import policy_text, read_policy, starter_policy, to_toml
 from linkgate.policy.plan import LIMIT, RECENT, plan
 from linkgate.policy.versions import history, read_version
-from linkgate.policy_file import policy_text, read_policy, starter_policy, to_toml
 
 _VERSION = click.IntRange(0, 2**31 - 1)
 _file_argument = click.argument("file", type=click.Path(path_type=Path), default="policy.toml")

@@ -14,9 +14,9 @@ from linkgate.cli.policy_output import print_changes
 from linkgate.cli.shard_options import open_fleet
 from linkgate.database import connect
 from linkgate.errors import LinkgateError, Refused
-from linkgate.install import Installed
+from linkgate.lifecycle.install import Installed
 from linkgate.policy.deploy import Deployed
-from linkgate.policy_file import policy_text, read_policy
+from linkgate.policy.file import policy_text, read_policy
 from linkgate.sharding import coordinator, oversight, rollout, sharing
 from linkgate.sharding.fleet import Attempt
 from linkgate.sharding.shard_list import read_shards

@@ -6,8 +6,8 @@ import click
 
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, print_table, printable
-from linkgate.prometheus import exposition
-from linkgate.status import Status, status
+from linkgate.lifecycle.prometheus import exposition
+from linkgate.lifecycle.status import Status, status
 
 
 @click.command("status")

@@ -6,7 +6,7 @@ import click
 
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable
-from linkgate.takeover import take_over
+from linkgate.lifecycle.takeover import take_over
 
 
 @click.command("takeover")

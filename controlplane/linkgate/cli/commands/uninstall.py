@@ -6,7 +6,7 @@ import click
 
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable
-from linkgate.uninstall import uninstall
+from linkgate.lifecycle.uninstall import uninstall
 
 
 @click.command("uninstall")

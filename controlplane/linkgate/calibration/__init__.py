@@ -1,0 +1,1 @@
+"""Factors and federation, from the client."""

@@ -1,0 +1,313 @@
+"""Installs, upgrades and repairs schema linkgate, in one transaction."""
+
+import json
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from packaging.version import Version
+from psycopg import errors, sql
+
+from linkgate.database import Connection, scalar
+from linkgate.ddl import PATIENCE, with_lock_retries
+from linkgate.errors import BadInput, NoDatabase, Refused
+from linkgate.lifecycle import manifest, scripts
+from linkgate.lifecycle.manifest import Manifest
+from linkgate.policy.file import starter_policy
+
+OLDEST_SERVER = 15
+_INSTALL_LOCK = int.from_bytes(b"linkgate")
+
+
+@dataclass(frozen=True)
+class Installed:
+    migrations: list[str]
+    code_hash: str
+    code_changed: bool
+    policy_version: int | None
+    audit_problem: str | None
+    repairs: list[str]
+
+
+def install(
+    connection: Connection,
+    starter: bool = False,
+    audit_role: str | None = None,
+    patience: float = PATIENCE,
+) -> Installed:
+    _check_server(connection)
+    return with_lock_retries(
+        connection, lambda: _install(connection, starter, audit_role), patience
+    )
+
+
+def _check_server(connection: Connection) -> None:
+    major = manifest.server_major(connection)
+    if major < OLDEST_SERVER:
+        raise NoDatabase(f"This is PostgreSQL {major}. Upgrade it to {OLDEST_SERVER} or later.")
+    require_superuser(connection, "install")
+    if not scalar(connection, "SELECT true FROM pg_available_extensions WHERE name = 'plpython3u'"):
+        raise NoDatabase(_without_plpython(major, "is not installed"))
+
+
+def _without_plpython(major: int, problem: str) -> str:
+    return (
+        f"This server's plpython3u {problem}. Install it (Debian: postgresql-plpython3-{major}; "
+        f"Red Hat: postgresql{major}-plpython3), or use `linkgate server start`. "
+        "Most managed hosts do not offer it."
+    )
+
+
+def require_superuser(connection: Connection, command: str) -> None:
+    if not scalar(connection, "SELECT rolsuper FROM pg_roles WHERE rolname = current_user"):
+        raise NoDatabase(
+            "Only a superuser can manage PL/Python functions and event triggers, and this role is "
+            f"not one. Run `linkgate {command}` as a superuser; other commands need only "
+            "linkgate's roles."
+        )
+
+
+def begin_change(connection: Connection) -> bool:
+    """Wait for any other install, and say whether schema linkgate is there."""
+    manifest.pin_settings(connection)
+    connection.execute("SET LOCAL client_min_messages = warning")
+    connection.execute("SELECT pg_advisory_xact_lock(%s)", [_INSTALL_LOCK])
+    is_ours = scalar(
+        connection,
+        "SELECT (rolname = 'linkgate_owner' OR rolsuper)"
+        " AND to_regclass('linkgate.migrations') IS NOT NULL"
+        " FROM pg_namespace JOIN pg_roles ON pg_roles.oid = nspowner WHERE nspname = 'linkgate'",
+    )
+    if is_ours is False:
+        raise Refused(
+            "A schema named linkgate exists that linkgate does not own. If it is linkgate's, run "
+            "ALTER SCHEMA linkgate OWNER TO linkgate_owner; otherwise rename it. Then try again."
+        )
+    return bool(is_ours)
+
+
+def _install(connection: Connection, starter: bool, audit_role: str | None) -> Installed:
+    exists = begin_change(connection)
+    before = _check_release(connection) if exists else {}
+    if audit_role and not scalar(connection, "SELECT to_regrole(quote_ident(%s))", [audit_role]):
+        raise BadInput(f"There is no role {audit_role}. Create it with LOGIN, then install again.")
+    release = {
+        "package": version("linkgate"),
+        "scripts": scripts.release_hash(),
+        "server": manifest.server_major(connection),
+    }
+    same = release.items() <= before.items()
+    drift = manifest.drift(connection) if same else []
+    applied, event = [], None
+    if drift or not same or _changes_audit_role(connection, audit_role):
+        with connection.transaction():  # or the guard would take its grants for the next GRANT's
+            applied = _define(connection, exists, audit_role)
+        found = manifest.live(connection)
+        logged = release | {"manifest": manifest.digest(found)}
+        if not manifest.is_subscriber(connection):
+            manifest.record(connection, found)
+            event = None if logged.items() <= before.items() else json.dumps(logged)
+    repairs = [str(each) for each in drift]
+    if highest := manifest.lagging_ids(connection):
+        connection.execute("SELECT setval('linkgate.event_ids', %s)", [highest])
+        repairs.append("SEQUENCE linkgate.event_ids: is behind the lineage")
+    mended = run_as_owner(connection, "deploy.policy.installed", event)
+    if starter:
+        _add_starter(connection)
+    return Installed(
+        applied,
+        scripts.code_hash(),
+        before.get("scripts") != release["scripts"],
+        scalar(connection, "SELECT max(version) FROM linkgate.policies"),
+        scalar(connection, "SELECT audit_problem FROM linkgate.settings"),
+        repairs + mended,
+    )
+
+
+def _changes_audit_role(connection: Connection, audit_role: str | None) -> bool:
+    current = "SELECT coalesce(audit_role, '') FROM linkgate.settings"
+    return audit_role is not None and audit_role != scalar(connection, current)
+
+
+def _check_release(connection: Connection) -> dict[str, Any]:
+    """The latest install event, unless it or a migration comes from a later linkgate."""
+    done = dict(connection.execute("SELECT name, hash FROM linkgate.migrations").fetchall())
+    if not done:
+        raise Refused(
+            "Schema linkgate is here without its rows, as after a schema-only restore. Restore or "
+            "replicate its data first, or run `linkgate uninstall --drop-lineage`."
+        )
+    known = {script.name: script.hash for script in scripts.migrations()}
+    release = manifest.last_install(connection)
+    newer = [name for name, hash in done.items() if known.get(name) != hash]
+    if Version(release.get("package", "0")) > Version(version("linkgate")):
+        newer = [release["package"]]
+    if newer:
+        raise Refused(
+            f"This database was migrated by a newer or different linkgate ({newer[0]}). "
+            "Upgrade the linkgate package; nothing was changed."
+        )
+    return release
+
+
+def _define(connection: Connection, exists: bool, audit_role: str | None) -> list[str]:
+    """Bring schema linkgate to this release. Returns the migrations that it took."""
+    drop_event_triggers(connection)
+    try:
+        connection.execute("CREATE EXTENSION IF NOT EXISTS plpython3u")
+    except (errors.UndefinedFile, errors.FeatureNotSupported) as error:
+        problem = f"cannot be loaded ({error})"
+        raise NoDatabase(_without_plpython(manifest.server_major(connection), problem)) from error
+    _apply(connection, scripts.script("roles.sql"))
+    wanted = None
+    if exists:
+        wanted = _fresh_manifest(connection)
+        _stop_writers(connection)
+    else:
+        _create_schema(connection)
+    applied = _migrate(connection)
+    if wanted:
+        _clear_the_way(connection, wanted)
+    if audit_role is not None:
+        connection.execute("UPDATE linkgate.settings SET audit_role = nullif(%s, '')", [audit_role])
+    for script in (*scripts.definitions(), scripts.script("event_triggers.sql")):
+        _apply(connection, script)
+    return applied
+
+
+def drop_event_triggers(connection: Connection) -> None:
+    """Other sessions keep theirs until this transaction commits."""
+    for name in manifest.live(connection):
+        if name.startswith("EVENT TRIGGER "):
+            connection.execute(f"DROP {name}".encode())
+
+
+def _fresh_manifest(connection: Connection) -> Manifest:
+    """What a first install would make: tried with the real schema set aside, and rolled back."""
+    with connection.transaction(force_rollback=True):
+        connection.execute("ALTER SCHEMA linkgate RENAME TO linkgate_set_aside")
+        _create_schema(connection)
+        _migrate(connection)
+        for script in scripts.definitions():
+            _apply(connection, script)
+        return manifest.live(connection)
+
+
+def _stop_writers(connection: Connection) -> None:
+    """So that no statement begins under one version of the code and ends under another."""
+    for schema, table in connection.execute(
+        "SELECT nspname, relname FROM linkgate.guarded_tables, pg_class"
+        " JOIN pg_namespace ON pg_namespace.oid = relnamespace"
+        " WHERE parse_ident(name) = ARRAY[nspname, relname]::text[] AND relkind IN ('r', 'p')"
+        " ORDER BY name"
+    ).fetchall():
+        lock = sql.SQL("LOCK TABLE {} IN SHARE ROW EXCLUSIVE MODE")
+        connection.execute(lock.format(sql.Identifier(schema, table)))
+
+
+def _clear_the_way(connection: Connection, wanted: Manifest) -> None:
+    """Drop what is stray or obsolete, or too different to replace. Never a table."""
+    found = manifest.live(connection)
+
+    def differs(name: str, aspect: str) -> bool:
+        return bool(wanted.get(name, {}).get(aspect) != found.get(name, {}).get(aspect))
+
+    if damaged := sorted(name for name in wanted.keys() | found if differs(name, "structure")):
+        raise Refused(
+            f"These hold data and are not as linkgate made them: {', '.join(damaged)}. Undo the "
+            "change, move a stray table out of the schema, or restore from a backup. "
+            "Nothing was changed."
+        )
+    for name in found:
+        if differs(name, "row security"):
+            off = "DISABLE ROW LEVEL SECURITY, NO FORCE ROW LEVEL SECURITY"
+            connection.execute(f"ALTER {name} {off}".encode())
+    drop(
+        connection,
+        (
+            name
+            for name in found
+            if name not in wanted
+            or (differs(name, "signature") and not _grows(name, wanted, found))
+        ),
+    )
+
+
+def _grows(name: str, wanted: Manifest, found: Manifest) -> bool:
+    """CREATE OR REPLACE can add columns at a view's end."""
+    columns = found[name]["signature"]
+    return name.startswith("VIEW ") and wanted[name]["signature"][: len(columns)] == columns
+
+
+def drop(connection: Connection, names: Iterable[str]) -> None:
+    """Drop objects of linkgate's with their dependants, unless one of those is a user's."""
+    dependants = """
+        SELECT DISTINCT pg_describe_object(classid, objid, objsubid)
+        FROM pg_depend,
+             pg_identify_object_as_address(classid, objid, objsubid) AS dependant
+        WHERE deptype = 'n' AND dependant.object_names[1] !~ '^linkgate($|[.])'
+          AND (classid <> 'pg_trigger'::regclass OR dependant.object_names[3] !~ '^~linkgate_')
+          AND (refclassid, refobjid) IN (
+              SELECT 'pg_proc'::regclass, oid FROM pg_proc
+              WHERE pronamespace = to_regnamespace('linkgate')
+              UNION ALL
+              SELECT class, id FROM pg_class JOIN pg_type ON pg_type.oid = reltype, LATERAL (VALUES
+                  ('pg_class'::regclass, pg_class.oid), ('pg_type', reltype), ('pg_type', typarray)
+              ) AS part (class, id) WHERE relnamespace = to_regnamespace('linkgate'))"""
+    before = set(connection.execute(dependants))
+    for name in names:
+        kind, _, rest = name.partition(" ")
+        connection.execute(f"DROP {kind} IF EXISTS {rest} CASCADE".encode())
+    if lost := sorted(name for (name,) in before - set(connection.execute(dependants))):
+        raise Refused(
+            f"These depend on parts of linkgate that must go: {'; '.join(lost)}. "
+            "Drop them and try again. Nothing was changed."
+        )
+
+
+def _apply(connection: Connection, script: scripts.Script) -> None:
+    connection.execute(script.text.encode())
+
+
+def run_as_owner(connection: Connection, entry: str, *arguments: str | None) -> Any:
+    """As the owner, like every other call into the gate."""
+    connection.execute("SET LOCAL ROLE linkgate_owner")
+    result = scalar(
+        connection, "SELECT linkgate._run(%s, VARIADIC %s::text[])", [entry, list(arguments)]
+    )
+    connection.execute("RESET ROLE")
+    return result
+
+
+def _create_schema(connection: Connection) -> None:
+    connection.execute(
+        "CREATE SCHEMA linkgate;"
+        " CREATE TABLE linkgate.migrations (name text PRIMARY KEY, hash text NOT NULL)"
+    )
+
+
+def _migrate(connection: Connection) -> list[str]:
+    done = {name for (name,) in connection.execute("SELECT name FROM linkgate.migrations")}
+    pending = [script for script in scripts.migrations() if script.name not in done]
+    for script in pending:
+        _apply(connection, script)
+        connection.execute(
+            "INSERT INTO linkgate.migrations VALUES (%s, %s)", [script.name, script.hash]
+        )
+    return [script.name for script in pending]
+
+
+def _add_starter(connection: Connection) -> None:
+    """Adds the three tables to the policy in force, if there is one, and changes nothing else."""
+    _apply(connection, scripts.script("starter.sql"))
+    source: str | None = starter_policy()
+    document = tomllib.loads(starter_policy())
+    current = scalar(connection, "SELECT document FROM linkgate.policies ORDER BY version DESC")
+    if current is not None:
+        document, source = current | {"tables": document["tables"] | current["tables"]}, None
+    connection.execute(
+        "SELECT linkgate.deploy_policy(%s, 'Guard the starter tables', source => %s)",
+        [json.dumps(document), source],
+    )

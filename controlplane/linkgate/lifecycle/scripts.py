@@ -1,0 +1,79 @@
+"""The SQL that an install applies, with the server's Python code folded in."""
+
+import hashlib
+import json
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+_SQL = Path(__file__).parents[1] / "sql"
+_PYTHON = Path(__file__).parents[1] / "plpython"
+
+
+class Script(NamedTuple):
+    name: str
+    text: str
+
+    @property
+    def hash(self) -> str:
+        return hashlib.sha256(self.text.encode()).hexdigest()
+
+
+@cache
+def _sources() -> dict[str, str]:
+    return {
+        path.relative_to(_PYTHON).as_posix(): path.read_text("utf-8")
+        for path in sorted(_PYTHON.rglob("*.py"))
+    }
+
+
+@cache
+def code_hash() -> str:
+    return hashlib.sha256(json.dumps(_sources(), sort_keys=True).encode()).hexdigest()
+
+
+def _literal(text: str) -> str:
+    """One ASCII line: PL/Python indents every line of a body, and a $ could end the body."""
+    return ascii(text).replace("$", r"\x24")
+
+
+def _bundle() -> str:
+    lines = [
+        "sources = {",
+        *(f"    {_literal(file)}: {_literal(text)}," for file, text in _sources().items()),
+        "}",
+        "bootstrap = {}",
+        "exec(sources['bootstrap.py'], bootstrap)",
+        f"if '{code_hash()}' not in GD:",
+        f"    GD['{code_hash()}'] = bootstrap['load']('{code_hash()}', sources, plpy)",
+    ]
+    return "\n".join(lines)
+
+
+def script(name: str) -> Script:
+    cached = f"GD['{code_hash()}']"
+    gate = f"(GD.get('{code_hash()}') or (plpy.execute('SELECT linkgate._load()'), {cached})[1])"
+    text = (_SQL / name).read_text("utf-8").replace("@gate@.", f"{gate}.")
+    return Script(name, text.replace("\n@bundle@\n", f"\n{_bundle()}\n"))
+
+
+def _folder(name: str) -> list[Script]:
+    return [script(f"{name}/{path.name}") for path in sorted((_SQL / name).glob("*.sql"))]
+
+
+def migrations() -> list[Script]:
+    """Run once each, in order, and frozen when released."""
+    return _folder("migrations")
+
+
+def definitions() -> list[Script]:
+    """Functions, views and rights, applied again by every upgrade or repair."""
+    return [*_folder("api"), script("ownership.sql"), script("grants.sql")]
+
+
+def everything() -> list[Script]:
+    return [script("roles.sql"), *migrations(), *definitions(), script("event_triggers.sql")]
+
+
+def release_hash() -> str:
+    return hashlib.sha256("".join(each.hash for each in everything()).encode()).hexdigest()

@@ -1,0 +1,50 @@
+"""What an outcome adds to the lineage: a new pair, a correction or nothing."""
+
+import json
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from ..names import normalise
+from ..policy import Policy
+
+# What a pair says of its claim. A correction keeps these, and so stays in its band.
+CLAIM_MEMBERS = ("claim", "matcher", "context", "claimed_score", "score", "trial")
+
+
+class Recorded(NamedTuple):
+    """The latest outcome event of one matcher on one link."""
+
+    id: int
+    body: Mapping[str, Any]
+
+
+def link_digest(table: str | None, key: str | None, matcher: str | None) -> str:
+    """Names the thing that counts once."""
+    return sha256(json.dumps([table, key, matcher]).encode()).hexdigest()
+
+
+def read_word(policy: Policy, word: str) -> dict[str, str] | None:
+    """The members that record a user's word, in the policy's own spelling."""
+    outcome = policy.outcome_of(word)
+    if outcome is None:
+        return None
+    spellings = policy.document["outcomes"][outcome]
+    spelling = next(each for each in spellings if normalise(each) == normalise(word))
+    return {"outcome": outcome, "word": spelling}
+
+
+def pair_body(previous: Recorded | None, claim: Mapping[str, Any]) -> dict[str, Any]:
+    """The members that tie an outcome to its claim, and to the event that it supersedes."""
+    source = previous.body if previous else claim
+    body = {name: source[name] for name in CLAIM_MEMBERS if source.get(name) is not None}
+    if previous:
+        body.update(supersedes=previous.id, corrects=previous.body.get("corrects", previous.id))
+    return body
+
+
+def changes(policy: Policy, previous: Recorded | None, outcome: str) -> bool:
+    if previous is None:
+        return True
+    body = previous.body
+    return outcome != (policy.outcome_of(body.get("word", "")) or body["outcome"])

@@ -1,0 +1,47 @@
+"""Whether time, and nothing else, has taken a stored link's evidence below its tier."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+from ..claims import PROBABLE, VERIFIED
+from ..policy import Policy
+from ..policy.keys import LEVELS
+from . import Scales
+
+
+class Ageing:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._scales = Scales(policy)
+        ever = sys.maxsize
+        limits = replace(policy.evidence, fresh=ever, recent=ever, stale=ever)
+        self._ageless = Scales(replace(policy, evidence=limits))
+
+    def loss(
+        self, evidence: str, matcher: str | None, tier: str, level: str, now: float
+    ) -> dict[str, Any] | None:
+        """What a link stored with `tier` and `level` earns now. None if age has cost it nothing."""
+        today, ageless = self._scales.weigh(evidence, now), self._ageless.weigh(evidence, now)
+        stakes = self._policy.class_of(matcher).stakes
+        # A reviewer may have accepted the stored level, so only a fall from it counts.
+        fell = LEVELS.index(today.level) < min(LEVELS.index(level), LEVELS.index(ageless.level))
+        if fell and today.refused(stakes):
+            reason, earned = "weak_evidence", None
+        elif tier == VERIFIED and ageless.corroborated and not today.corroborated:
+            reason, earned = "downgraded", PROBABLE
+        else:
+            return None
+        assessment = today.assessment(stakes)
+        pairs = zip(assessment["signals"], ageless.assessment(stakes)["signals"], strict=True)
+        return {
+            "reason": reason,
+            "tier": earned,
+            "level": today.level,
+            "aged_signals": [
+                {"position": position, "name": signal["name"], "level": signal["level"]}
+                for position, (signal, when_fresh) in enumerate(pairs)
+                if signal["level"] != when_fresh["level"]
+            ],
+            "assessment": assessment,
+        }

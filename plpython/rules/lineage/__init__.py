@@ -1,0 +1,1 @@
+"""The bytes that events, seals and the tree are hashed over."""

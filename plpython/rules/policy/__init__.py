@@ -1,0 +1,202 @@
+"""A validated policy. Durations are seconds; factors and their limits are ten-thousandths."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from ..names import normalise, split_table_name, table_name
+from . import keys
+from .keys import CLAIM_FIELDS, GATE_FIELDS
+from .reader import Problem, Reader, Values
+
+__all__ = [
+    "CLAIM_FIELDS",
+    "GATE_FIELDS",
+    "Calibration",
+    "ConsequenceClass",
+    "Evidence",
+    "Federation",
+    "Gate",
+    "Matcher",
+    "Origin",
+    "Policy",
+    "PolicyError",
+    "Problem",
+    "Signal",
+    "Table",
+    "parse",
+    "split_table_name",
+    "table_name",
+]
+
+
+class PolicyError(ValueError):
+    def __init__(self, problems: list[Problem]) -> None:
+        super().__init__(problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+@dataclass(frozen=True)
+class Gate:
+    probable_from: int
+    verified_from: int
+    min_independent_signals: int
+    score_drop: int
+    max_claim_age: int
+    max_clock_skew: int
+    audit: str
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    schema: str
+    relation: str
+    key: tuple[str, ...]
+    on_block: str
+    on_delete: str
+    columns: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    locus: str
+    estimator: str
+    application: str
+    bands: tuple[int, ...]
+    margin: Fraction
+    sigmas: Fraction
+    min_samples: int
+    min_new: int
+    min_asymmetry: Fraction
+    prior: tuple[Fraction, Fraction]
+    trim: Fraction
+    default_class: str
+
+
+@dataclass(frozen=True)
+class ConsequenceClass:
+    name: str
+    window: int
+    tighten_rate: Fraction
+    relax_rate: Fraction
+    max_relax_per_day: int
+    flood_windows: int
+    ceiling: int
+    stakes: str
+
+
+@dataclass(frozen=True)
+class Evidence:
+    fresh: int
+    recent: int
+    stale: int
+    unsourced: str
+    distinct_origins: bool
+
+
+@dataclass(frozen=True)
+class Matcher:
+    name: str
+    class_name: str
+    parents: tuple[str, ...]
+    roles: tuple[str, ...]  # empty admits any role
+    contexts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Signal:
+    """The defaults describe a signal that the policy does not list."""
+
+    group: str | None = None
+    durable: bool = False
+    volatile: bool = False
+
+
+@dataclass(frozen=True)
+class Origin:
+    trust: str = keys.LEVELS[-1]
+
+
+@dataclass(frozen=True)
+class Federation:
+    sites: dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class Policy:
+    gate: Gate
+    tables: dict[str, Table]
+    calibration: Calibration
+    classes: dict[str, ConsequenceClass]
+    outcomes: dict[str, str]  # by normalised word
+    evidence: Evidence
+    matchers: dict[str, Matcher]
+    signals: dict[str, Signal]  # by normalised name
+    origins: dict[str, Origin]  # by normalised name
+    federation: Federation
+    # Every default is written out, so a stored policy outlives a change of defaults.
+    document: dict[str, Any]
+
+    def outcome_of(self, word: str) -> str | None:
+        return self.outcomes.get(normalise(word))
+
+    def class_of(self, matcher: str | None) -> ConsequenceClass:
+        declared = None if matcher is None else self.matchers.get(matcher)
+        return self.classes[declared.class_name if declared else self.calibration.default_class]
+
+
+def parse(document: Mapping[str, Any]) -> Policy:
+    """Raises PolicyError, with every mistake, and nothing else."""
+    reader = Reader(document)
+    if reader.problems:
+        raise PolicyError(reader.problems)
+    values = reader.values
+    return Policy(
+        gate=Gate(**values["gate"]),
+        tables={
+            name: Table(name, *split_table_name(name), **table)
+            for name, table in sorted(values["tables"].items())
+        },
+        calibration=Calibration(**values["calibration"]),
+        classes={name: ConsequenceClass(name, **each) for name, each in values["classes"].items()},
+        outcomes={
+            normalise(word): outcome
+            for outcome, words in values["outcomes"].items()
+            for word in words
+        },
+        evidence=Evidence(**values["evidence"]),
+        matchers={
+            name: Matcher(name, each["class"], each["parents"], each["roles"], each["contexts"])
+            for name, each in values["matchers"].items()
+        },
+        signals={normalise(name): Signal(**each) for name, each in values["signals"].items()},
+        origins={normalise(name): Origin(**each) for name, each in values["origins"].items()},
+        federation=Federation(
+            {name: site["public_key"] for name, site in values["federation"]["sites"].items()}
+        ),
+        document=_document(values),
+    )
+
+
+def _document(values: Values) -> dict[str, Any]:
+    document: dict[str, Any] = {}
+    for section in keys.SECTIONS:
+        source, target = values, document
+        for step in section.path:
+            source, target = source[step], target.setdefault(step, {})
+        if section.named:
+            target.update({name: _written(source[name], section) for name in sorted(source)})
+        else:
+            target.update(_written(source, section))
+    return document
+
+
+def _written(values: Values, section: keys.Section) -> dict[str, Any]:
+    return {
+        key.name: key.kind.write(values[key.name]) for key in section.keys if key.name in values
+    }

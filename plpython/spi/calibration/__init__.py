@@ -1,0 +1,1 @@
+"""Outcomes, cycles and federation in the server."""

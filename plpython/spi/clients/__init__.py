@@ -1,0 +1,1 @@
+"""What any writer may call, with the writer's own rights."""

@@ -1,0 +1,1 @@
+"""Putting a policy in force, and keeping guarded tables guarded."""

@@ -1,0 +1,297 @@
+"""What the gate keeps on a table: triggers, a view, a function and rights.
+
+The DDL guard, `status` and `install` all ask `faults`, so they cannot disagree.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...rules.link_keys import literal, quote
+from ..backend import Backend, Row
+from ..layout import Layout
+from . import shards
+from .guardable import TREE_SQL, TRIGGER_PREFIX, protected_columns
+
+AUDIT_POLICY = "linkgate_auditor_reads"
+# PostgreSQL itself refuses to retype a column that a policy uses, and its error quotes this name.
+PIN_POLICY = "linkgate: call linkgate.detach() to change this column"
+READERS = ("linkgate_reader", "linkgate_reviewer", "linkgate_auditor", "linkgate_admin")
+_AUDITORS = ("linkgate_admin", "linkgate_auditor")
+_PUBLISHED_FIELDS = ("confidence_score", "confidence_tier", "requires_review")
+_DEFINER_BODY = "SELECT linkgate._as_caller()"
+# The first test only spares ordinary writers the call.
+_UNLESS_REPLICATED = (
+    "WHEN (current_setting('session_replication_role') <> 'replica'"
+    " OR NOT linkgate._is_replicating())"
+)
+_SPELLING = re.compile(
+    r"""E(?=')|pg_catalog\.|::(?:character varying|[\w."]+)|["'()\s;\\]""",
+)
+
+
+class Fault(NamedTuple):
+    problem: str
+    repair: list[str]
+    moved: str | None = None  # a partition that has come with no triggers, or left with them
+    stray: bool = False
+    reowned: bool = False
+
+
+def published_view(layout: Layout) -> str:
+    return f"{quote(layout.table.schema)}.{quote(layout.table.relation + '_published')}"
+
+
+def faults(db: Backend, layout: Layout, detached: bool) -> list[Fault]:
+    found = [*_of_triggers(db, layout, detached), *_of_definer(db, layout)]
+    if not detached:
+        found += [*_of_policies(db, layout), *_of_rights(db, layout), *_of_view(db, layout)]
+    return found
+
+
+def triggers_of(db: Backend, name: str, oid: int = 0) -> list[Row]:
+    """The gate's triggers on that table, and those elsewhere that still name it."""
+    return list(
+        db.query(
+            "SELECT tgrelid::regclass::text AS relation, tgname::text AS name, tgenabled,"
+            " (SELECT relispartition FROM pg_class WHERE oid = tgrelid) AS on_partition,"
+            " pg_get_triggerdef(oid) AS definition"
+            " FROM pg_trigger WHERE starts_with(tgname, $2) AND tgparentid = 0 AND"
+            f" (tgrelid IN ({TREE_SQL}) OR tgrelid IN (SELECT tgrelid FROM pg_trigger"
+            "  WHERE starts_with(tgname, $2) AND tgargs = linkgate._trigger_argument($3)))"
+            " ORDER BY 1, 2",
+            oid,
+            TRIGGER_PREFIX,
+            name,
+        )
+    )
+
+
+def drop_trigger(trigger: Row) -> str:
+    return f"DROP TRIGGER {quote(trigger['name'])} ON {trigger['relation']}"
+
+
+def free_columns(db: Backend, layout: Layout) -> list[str]:
+    """Let columns be retyped. The view stays, for its grants and dependants, but is unreadable."""
+    statements = [f"DROP POLICY IF EXISTS {quote(PIN_POLICY)} ON {layout.sql_name}"]
+    if view := _view(db, layout):
+        nulls = ", ".join(f"NULL::{type} AS {quote(name)}" for name, type in _columns(db, view))
+        statements.append(
+            f"CREATE OR REPLACE VIEW {published_view(layout)} WITH (security_barrier) AS"
+            f" SELECT {nulls} WHERE linkgate._refuse_detached({literal(layout.name)})"
+        )
+    return statements
+
+
+def _wanted_triggers(layout: Layout, detached: bool) -> dict[str, str]:
+    """In the words of pg_get_triggerdef, with {} for the relation."""
+    name = literal(layout.name)
+
+    def run(each: str, function: str, arguments: str = name) -> str:
+        call = f"linkgate.{function}({arguments})"
+        return f"FOR EACH {each} {_UNLESS_REPLICATED} EXECUTE FUNCTION {call}"
+
+    if detached:
+        return {
+            "detached": "BEFORE INSERT OR DELETE OR UPDATE ON {} " + run("ROW", "_detached"),
+            "detached_truncate": "BEFORE TRUNCATE ON {} " + run("STATEMENT", "_detached"),
+        }
+    stamp = layout.field("link_stamp")
+    link = literal(f"SELECT {layout.key_sql('($1)')}, ($1).{layout.field('link_version')}")
+    return {
+        **shards.row_triggers(layout),
+        "delete": "BEFORE DELETE ON {} " + run("ROW", "_delete", f"{name}, {link}"),
+        "judge": "BEFORE INSERT OR UPDATE ON {} " + run("ROW", "_judge"),
+        "settle": f"BEFORE INSERT OR UPDATE ON {{}} FOR EACH ROW WHEN (NEW.{stamp} ^@ '{{')"
+        f" EXECUTE FUNCTION linkgate._settle({literal(stamp)})",
+        "begin": "BEFORE INSERT OR UPDATE ON {} " + run("STATEMENT", "_begin"),
+        "inserted": "AFTER INSERT ON {} REFERENCING NEW TABLE AS new_links "
+        + run("STATEMENT", "_finish"),
+        "updated": "AFTER UPDATE ON {} REFERENCING OLD TABLE AS old_links NEW TABLE AS new_links "
+        + run("STATEMENT", "_finish"),
+        "truncate": "BEFORE TRUNCATE ON {} " + run("STATEMENT", "_truncate"),
+    }
+
+
+def _of_triggers(db: Backend, layout: Layout, detached: bool) -> Iterator[Fault]:
+    """Each partition has triggers of its own. PostgreSQL would copy a parent's row triggers, but
+    only for a role that may execute the gate's functions, and so could forge events."""
+    live = {(t["relation"], t["name"]): t for t in triggers_of(db, layout.name, layout.oid)}
+    equipped = {relation for relation, _ in live}
+    wanted = {TRIGGER_PREFIX + s: text for s, text in _wanted_triggers(layout, detached).items()}
+    tree = db.query(
+        "SELECT oid::regclass::text AS name, relispartition, relkind FROM pg_class"
+        f" WHERE oid IN ({TREE_SQL}) AND relkind IN ('r', 'p') ORDER BY 2, 1",
+        layout.oid,
+    )
+    for relation, is_partition, kind in (row.values() for row in tree):
+        moved = relation if is_partition and relation not in equipped else None
+        for name, text in wanted.items():
+            if kind == "p" and "{} FOR EACH ROW" in text:
+                continue
+            definition = f"TRIGGER {quote(name)} {text.replace('{}', relation, 1)}"
+            # session_replication_role = replica would skip a trigger that is merely enabled.
+            enable = f"ALTER TABLE {relation} ENABLE ALWAYS TRIGGER {quote(name)}"
+            create = [f"CREATE OR REPLACE {definition}", enable]
+            what, trigger = f"trigger {name} on {relation}", live.pop((relation, name), None)
+            if trigger is None:
+                yield Fault(f"{what} is missing", create, moved)
+            elif _plain(trigger["definition"]) != _plain(f"CREATE {definition}"):
+                yield Fault(f"{what} is changed", create)
+            elif trigger["tgenabled"] != "A":
+                yield Fault(f"{what} is not enabled always", [enable])
+    members = {row["name"] for row in tree}
+    for (relation, name), trigger in live.items():
+        problem = f"trigger {name} on {relation} is not one that the gate wants there"
+        moved = None if relation in members else relation
+        yield Fault(problem, [drop_trigger(trigger)], moved, stray=True)
+
+
+def _plain(sql: str) -> str:
+    """Without the quotes, brackets and casts in which servers' versions and settings differ."""
+    return _SPELLING.sub("", sql).lower()
+
+
+def _of_definer(db: Backend, layout: Layout) -> Iterator[Fault]:
+    definer = f"{layout.definer_name}()"
+    row = db.query(
+        """SELECT relowner::regrole::text AS owner, proowner = relowner AS owned,
+                  prosrc = $3 AND prosecdef AND provolatile = 'v' AND proparallel = 'u'
+                  AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'sql')
+                  AND proconfig = '{"search_path=pg_catalog, pg_temp"}' AS intact,
+                  ARRAY(SELECT grantee::regrole::text
+                        FROM aclexplode(coalesce(proacl, acldefault('f', proowner)))
+                        WHERE grantee <> proowner) AS callers
+           FROM pg_class LEFT JOIN pg_proc
+             ON pronamespace = 'linkgate'::regnamespace AND proname = $2::name AND pronargs = 0
+           WHERE pg_class.oid = $1::oid""",
+        layout.oid,
+        layout.definer_name.removeprefix("linkgate."),
+        _DEFINER_BODY,
+    )[0]
+    own = f"ALTER FUNCTION {definer} OWNER TO {row['owner']}"
+    if not row["intact"] or row["callers"] != ["linkgate_proxy"]:
+        repair = [
+            f"DROP FUNCTION IF EXISTS {definer}",
+            f"CREATE FUNCTION {definer} RETURNS void LANGUAGE sql SECURITY DEFINER"
+            f" SET search_path = pg_catalog, pg_temp AS '{_DEFINER_BODY}'",
+            own,
+            f"SELECT linkgate._revoke_all({literal(definer)})",
+            f"GRANT EXECUTE ON FUNCTION {definer} TO linkgate_proxy",
+        ]
+        yield Fault(f"function {definer} is missing, changed or regranted", repair)
+    elif not row["owned"]:
+        yield Fault(f"function {definer} does not belong to the table's owner", [own], reowned=True)
+
+
+def _of_policies(db: Backend, layout: Layout) -> Iterator[Fault]:
+    columns = ", ".join(map(quote, protected_columns(layout)))
+    wanted = {
+        AUDIT_POLICY: (_AUDITORS, "true"),
+        # The proxy bypasses row-level security, so this is never evaluated.
+        PIN_POLICY: (("linkgate_proxy",), f"num_nulls({columns}) >= 0"),
+    }
+    rows = db.query(
+        "SELECT polname::text, pg_get_expr(polqual, polrelid) AS condition,"
+        " ARRAY(SELECT unnest(polroles)::regrole::text ORDER BY 1) AS roles"
+        " FROM pg_policy WHERE polrelid = $1::oid AND polcmd = 'r' AND polpermissive",
+        layout.oid,
+    )
+    live = {row["polname"]: (tuple(row["roles"]), _plain(row["condition"] or "")) for row in rows}
+    for name, (roles, condition) in wanted.items():
+        if live.get(name) != (roles, _plain(condition)):
+            policy = f"{quote(name)} ON {layout.sql_name}"
+            repair = [
+                f"DROP POLICY IF EXISTS {policy}",
+                f"CREATE POLICY {policy} FOR SELECT TO {', '.join(roles)} USING ({condition})",
+            ]
+            yield Fault(f"policy {quote(name)} is missing or changed", repair)
+
+
+def _of_rights(db: Backend, layout: Layout) -> Iterator[Fault]:
+    table, schema = layout.sql_name, f"SCHEMA {quote(layout.table.schema)}"
+    rows = db.query(
+        """SELECT grantee::regrole::text, privilege_type, name FROM (
+               SELECT relacl, '' FROM pg_class WHERE oid = $1::oid
+               UNION ALL SELECT nspacl, '' FROM pg_namespace WHERE nspname = $2::name
+               UNION ALL SELECT attacl, attname::text FROM pg_attribute WHERE attrelid = $1::oid
+           ) AS object (acl, name), aclexplode(acl)""",
+        layout.oid,
+        layout.table.schema,
+    )
+    held = {tuple(row.values()) for row in rows}
+    wanted = [
+        *((role, "USAGE", schema, []) for role in ("linkgate_proxy", *READERS)),
+        *(("linkgate_proxy", each, table, []) for each in ("SELECT", "INSERT", "UPDATE", "DELETE")),
+        *((role, "SELECT", table, protected_columns(layout)) for role in _AUDITORS),
+        # linkgate_owner is subject to row-level security, so the view's readers are too.
+        (
+            "linkgate_owner",
+            "SELECT",
+            table,
+            [*_published(layout), layout.table.columns["link_legacy"]],
+        ),
+    ]
+    for role, right, target, columns in wanted:
+        if any((role, right, column) not in held for column in columns or [""]):
+            on = f"({', '.join(map(quote, columns))}) " if columns else ""
+            grant = f"GRANT {right} {on}ON {target} TO {role}"
+            yield Fault(f"{role} lacks {right} on {target}", [grant])
+
+
+def _published(layout: Layout) -> list[str]:
+    return [*layout.table.key, *(layout.table.columns[field] for field in _PUBLISHED_FIELDS)]
+
+
+def _view(db: Backend, layout: Layout) -> Row | None:
+    rows = db.query(
+        """SELECT pg_class.oid::int8, pg_get_viewdef(pg_class.oid) AS definition,
+                  relowner = 'linkgate_owner'::regrole AS ours,
+                  reloptions = '{security_barrier=true}' AS intact,
+                  ARRAY(SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+                        FROM aclexplode(relacl) WHERE privilege_type = 'SELECT') AS readers
+           FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+           WHERE nspname = $1::name AND relname = $2::name AND relkind = 'v'""",
+        layout.table.schema,
+        f"{layout.table.relation}_published",
+    )
+    return rows[0] if rows else None
+
+
+def _columns(db: Backend, relation: Row) -> list[tuple[str, str]]:
+    rows = db.query(
+        "SELECT attname::text, concat(format_type(atttypid, atttypmod),"
+        " ' COLLATE ' || nullif(attcollation, 0)::regcollation) AS type"
+        " FROM pg_attribute WHERE attrelid = $1::oid AND attnum > 0 ORDER BY attnum",
+        relation["oid"],
+    )
+    return [(row["attname"], row["type"]) for row in rows]
+
+
+def _of_view(db: Backend, layout: Layout) -> Iterator[Fault]:
+    name, view, published = published_view(layout), _view(db, layout), _published(layout)
+    query = (
+        f"SELECT {', '.join(map(quote, published))} FROM {layout.sql_name}"
+        f" WHERE NOT {layout.field('link_legacy')}"
+    )
+    prefix = _plain(f"{layout.table.relation}.")  # PostgreSQL 15 writes it before each column
+    if (
+        view
+        and view["ours"]
+        and view["intact"]
+        and set(READERS) <= set(view["readers"])
+        and _plain(view["definition"]).replace(prefix, "") == _plain(query).replace(prefix, "")
+    ):
+        return
+    types = dict(_columns(db, {"oid": layout.oid}))
+    # Another's view is never taken over: its rules would then run as linkgate_owner.
+    fits = not view or (view["ours"] and _columns(db, view) == [(c, types[c]) for c in published])
+    readers = dict.fromkeys([*READERS, *(view["readers"] if view and view["ours"] else [])])
+    repair = [
+        *([] if fits else [f"DROP VIEW {name}"]),
+        f"CREATE OR REPLACE VIEW {name} WITH (security_barrier = true) AS {query}",
+        f"ALTER VIEW {name} OWNER TO linkgate_owner",
+        f"COMMENT ON VIEW {name} IS 'The links that passed the gate, with the scores they earned.'",
+        f"GRANT SELECT ON {name} TO {', '.join(readers)}",
+    ]
+    yield Fault(f"view {name} is missing, changed or closed to its readers", repair)

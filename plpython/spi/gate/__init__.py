@@ -1,0 +1,1 @@
+"""The write path: triggers, audit and the logging of stored claims."""

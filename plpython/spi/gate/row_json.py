@@ -1,0 +1,75 @@
+"""A row's values as JSON that PostgreSQL and every client can read, whatever was written."""
+
+import json
+import re
+from contextlib import suppress
+from hashlib import sha256
+from math import isfinite
+from typing import Any
+
+from ...rules.evidence.reader import MAX_BYTES, fits_jsonb
+from ..backend import to_json
+
+_PREFIX = 1000
+_MOST_BRACKETS = 300
+_HUGE_NUMBER = re.compile(r"\d{300}|\d[eE][+-]?\d{3}")
+
+
+def plain(value: Any) -> Any:
+    """Other types become the text that PostgreSQL reads back to the same value."""
+    kind = type(value)
+    if kind is str or kind is int or kind is bool or value is None:
+        return value
+    if kind is list:
+        return [plain(each) for each in value]
+    if kind is dict:
+        return {name: plain(each) for name, each in value.items()}
+    if kind is bytes:
+        return "\\x" + value.hex()
+    return value if kind is float and isfinite(value) else str(value)
+
+
+def bounded(value: Any) -> Any:
+    """What is too large is kept as its start, its length and its hash."""
+    value = plain(value)
+    text = to_json(value) if type(value) in (list, dict) else value
+    if type(text) is not str or len(text) <= MAX_BYTES:
+        return value
+    digest = sha256(text.encode()).hexdigest()
+    return {"truncated": text[:_PREFIX], "length": len(text), "sha256": digest}
+
+
+def row_json(values: dict[str, Any]) -> str:
+    with suppress(TypeError, ValueError):  # most rows hold nothing that needs converting
+        text = to_json(values)
+        if len(text) <= MAX_BYTES:
+            return text
+    return to_json({name: bounded(value) for name, value in values.items()})
+
+
+def was_truncated(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys() == {"truncated", "length", "sha256"}
+
+
+def evidence_json(text: str | None, known_valid: bool) -> str:
+    """Evidence as it was written, or as a string where it would break a JSON reader."""
+    if text is not None and (known_valid or _is_tame(text)):
+        return text.replace("\n", " ").replace("\r", " ")
+    return to_json(bounded(text))
+
+
+def _is_tame(text: str) -> bool:
+    if len(text) > MAX_BYTES or text.count("[") + text.count("{") > _MOST_BRACKETS:
+        return False
+    if "\\u" in text or _HUGE_NUMBER.search(text) or not fits_jsonb(text):
+        return False
+    try:
+        json.loads(text)
+    except (RecursionError, ValueError):
+        return False
+    return True
+
+
+def with_member(members: str, name: str, value: str) -> str:
+    """Adds a value that is JSON text already to a JSON object that has members."""
+    return f"{members[:-1]},{to_json(name)}:{value}}}"

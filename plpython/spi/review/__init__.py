@@ -1,0 +1,1 @@
+"""linkgate's own writes to guarded tables: review, adoption and rescoring."""

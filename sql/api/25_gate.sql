@@ -1,0 +1,60 @@
+-- The trigger functions. Nobody may execute them, or a user could attach one to a table of their
+-- own and forge events.
+
+CREATE OR REPLACE FUNCTION linkgate._begin() RETURNS trigger
+LANGUAGE plpython3u SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $python$
+@gate@.gate.begin(TD)
+$python$;
+
+-- Timestamps reach Python as text, in whatever DateStyle is in force.
+CREATE OR REPLACE FUNCTION linkgate._judge() RETURNS trigger
+LANGUAGE plpython3u SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET DateStyle = ISO AS $python$
+return @gate@.gate.judge(TD)
+$python$;
+
+-- Fires only where _judge left a reply in the stamp: an error to raise, or the flags of a hold.
+-- A hold must keep every stored value, and a round trip through Python would change some.
+CREATE OR REPLACE FUNCTION linkgate._settle() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    reply text;
+BEGIN
+    EXECUTE 'SELECT ($1).' || TG_ARGV[0] INTO reply USING NEW;
+    RETURN jsonb_populate_record(OLD, linkgate._answer(reply::jsonb));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION linkgate._finish() RETURNS trigger
+LANGUAGE plpython3u SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off
+AS $python$
+@gate@.gate.finish(TD)
+$python$;
+
+CREATE OR REPLACE FUNCTION linkgate._delete() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    link_key jsonb;
+    link_version bigint;
+BEGIN
+    EXECUTE TG_ARGV[1] INTO link_key, link_version USING OLD;
+    PERFORM linkgate._run('review.decisions.deleting', TG_ARGV[0], link_key::text, link_version::text);
+    RETURN OLD;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION linkgate._truncate() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE '% cannot be truncated', TG_ARGV[0] USING ERRCODE = 'LG002',
+        HINT = 'A reviewer removes links with linkgate.retract().';
+END
+$$;
+
+CREATE OR REPLACE FUNCTION linkgate._key_text(value anyelement) RETURNS text
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+SET DateStyle = ISO SET TimeZone = UTC SET IntervalStyle = postgres SET bytea_output = hex
+SET extra_float_digits = 1 SET lc_monetary = 'C'
+AS 'SELECT concat(value)';

@@ -1,0 +1,141 @@
+CREATE OR REPLACE VIEW linkgate.stored_claims AS
+SELECT event.link_table,
+       event.link_key,
+       event.kind = 'legacy' AS legacy,
+       (claim ->> 'version')::bigint AS version,
+       coalesce(claim ->> 'matcher', claim #>> '{stored,matcher}') AS matcher,
+       coalesce(claim ->> 'context', claim #>> '{stored,context}') AS context,
+       coalesce(claim ->> 'method', claim #>> '{stored,match_method}') AS match_method,
+       coalesce(claim ->> 'claimed_score', claim #>> '{stored,confidence_score}')::bigint
+           AS claimed_score,
+       coalesce(claim ->> 'score', claim #>> '{stored,confidence_score}')::bigint AS score,
+       coalesce(claim ->> 'tier', claim #>> '{stored,confidence_tier}') AS tier,
+       claim ->> 'level' AS evidence_level,
+       claim -> 'evidence' AS evidence,
+       event.at AS stored_at,
+       event.id AS event_id
+FROM linkgate.lineage AS event
+JOIN linkgate.guarded_tables ON name = event.link_table AND guard_event < event.id
+CROSS JOIN LATERAL (SELECT event.body::jsonb OFFSET 0) AS parsed (claim)
+WHERE event.kind IN ('application', 'legacy')
+  AND NOT EXISTS (
+      -- Fenced, or a lineage with no statistics yet has its ids scanned for every link.
+      SELECT FROM (SELECT * FROM linkgate.lineage WHERE link_key = event.link_key OFFSET 0) AS other
+      WHERE other.link_table = event.link_table
+        AND other.id > guard_event AND other.id <> event.id
+        AND CASE
+            WHEN other.kind = 'removal' THEN other.id > event.id
+            WHEN other.kind IN ('application', 'legacy') THEN
+                (other.body ->> 'version')::bigint > (event.body ->> 'version')::bigint
+                AND NOT EXISTS (
+                    SELECT FROM (
+                        SELECT * FROM linkgate.lineage WHERE link_key = event.link_key OFFSET 0
+                    ) AS removal
+                    WHERE removal.link_table = event.link_table
+                      AND removal.kind = 'removal' AND removal.id > other.id)
+        END
+      OFFSET 0);
+COMMENT ON VIEW linkgate.stored_claims IS
+    'The claim and verdict of each stored link, as the lineage has them.';
+
+CREATE OR REPLACE VIEW linkgate.review_queue AS
+SELECT item.id,
+       item.link_table,
+       item.link_key,
+       opening.at AS opened_at,
+       -- A later claim is held as pending_review, which says nothing of why the item is open.
+       CASE latest.body ->> 'reason' WHEN 'pending_review' THEN opening.body ->> 'reason'
+           ELSE latest.body ->> 'reason' END AS reason,
+       latest.body ->> 'cause' AS cause,
+       proposal IS NOT NULL AS held,
+       coalesce(proposal ->> 'matcher', CASE WHEN proposal IS NULL THEN stored.matcher END)
+           AS matcher,
+       stored.matcher AS stored_matcher,
+       stored.claimed_score AS stored_claimed_score,
+       stored.score AS stored_score,
+       stored.tier AS stored_tier,
+       stored.evidence AS stored_evidence,
+       proposal ->> 'matcher' AS proposed_matcher,
+       (proposal ->> 'claimed_score')::integer AS proposed_claimed_score,
+       (proposal ->> 'score')::integer AS proposed_score,
+       proposal ->> 'tier' AS proposed_tier,
+       proposal -> 'evidence' AS proposed_evidence,
+       proposal -> 'columns' AS proposed_columns,
+       item.latest_event
+FROM linkgate.review_items AS item
+JOIN linkgate.lineage AS opening ON opening.id = item.id
+JOIN linkgate.lineage AS latest ON latest.id = item.latest_event
+CROSS JOIN LATERAL (SELECT (latest.body -> 'proposal')::jsonb OFFSET 0) AS parsed (proposal)
+LEFT JOIN LATERAL (
+    SELECT * FROM linkgate.stored_claims
+    WHERE link_key = item.link_key AND link_table = item.link_table LIMIT 1
+) AS stored ON true;
+COMMENT ON VIEW linkgate.review_queue IS
+    'One open item for each held or flagged link, with the stored claim beside the latest proposal.';
+
+CREATE OR REPLACE VIEW linkgate.db1_links AS
+SELECT link_table,
+       link_key,
+       body ->> 'reason' AS reason,
+       body ->> 'matcher' AS matcher,
+       body ->> 'context' AS context,
+       body ->> 'method' AS match_method,
+       (body ->> 'claimed_score')::integer AS claimed_score,
+       body ->> 'claimed_tier' AS claimed_tier,
+       (body ->> 'score')::integer AS confidence_score,
+       body ->> 'tier' AS confidence_tier,
+       body ->> 'level' AS evidence_level,
+       (body -> 'evidence')::jsonb AS evidence,
+       true AS requires_review,
+       at AS staged_at,
+       id AS event_id
+FROM linkgate.lineage AS staged
+WHERE kind = 'stage'
+  AND NOT EXISTS (
+      SELECT FROM (SELECT * FROM linkgate.lineage WHERE link_key = staged.link_key OFFSET 0) AS later
+      WHERE later.link_table = staged.link_table
+        AND later.id > staged.id AND later.kind IN ('stage', 'application'));
+COMMENT ON VIEW linkgate.db1_links IS
+    'DB1: the latest speculative or weakly evidenced claim on each link that has not passed since.';
+
+CREATE OR REPLACE FUNCTION linkgate.approve(id bigint, note text, latest_event bigint DEFAULT NULL)
+RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN linkgate._run('review.decisions.approve', id::text, note, latest_event::text);
+COMMENT ON FUNCTION linkgate.approve IS
+    'Apply a review item''s proposal under the current factor. Given the latest_event that the '
+    'reviewer saw, it is refused if a newer proposal has come.';
+
+CREATE OR REPLACE FUNCTION linkgate.reject(id bigint, note text, latest_event bigint DEFAULT NULL)
+RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN linkgate._run('review.decisions.reject', id::text, note, latest_event::text);
+COMMENT ON FUNCTION linkgate.reject IS 'Close a review item and keep the stored link.';
+
+CREATE OR REPLACE FUNCTION linkgate.retract("table" regclass, key jsonb, note text)
+RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN linkgate._run('review.decisions.retract', "table"::oid::text, key::text, note);
+COMMENT ON FUNCTION linkgate.retract IS
+    'Remove a stored link, and block claims on it until it is reinstated.';
+
+CREATE OR REPLACE FUNCTION linkgate.reinstate("table" regclass, key jsonb, note text)
+RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN linkgate._run('review.decisions.reinstate', "table"::oid::text, key::text, note);
+COMMENT ON FUNCTION linkgate.reinstate IS 'Let matchers claim a retracted link again.';
+
+CREATE OR REPLACE FUNCTION linkgate.promote("table" regclass, key jsonb, note text)
+RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN linkgate._run('review.decisions.promote', "table"::oid::text, key::text, note);
+COMMENT ON FUNCTION linkgate.promote IS
+    'Store a claim that waits in DB1, overruling its weak evidence. A speculative score is refused.';
+
+CREATE OR REPLACE FUNCTION linkgate.retract_item(
+    id bigint, note text, latest_event bigint DEFAULT NULL
+) RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN linkgate._run('review.decisions.retract_item', id::text, note, latest_event::text);
+COMMENT ON FUNCTION linkgate.retract_item IS
+    'Retract the link of a review item, unless another reviewer has decided that item.';
+
+CREATE OR REPLACE VIEW linkgate.retracted_links AS
+SELECT retraction.link_table, retraction.link_key, event.at AS retracted_at,
+       event.body ->> 'role' AS db_role, event.body ->> 'note' AS note, event_id
+FROM linkgate.retractions AS retraction JOIN linkgate.lineage AS event ON event.id = event_id;
+COMMENT ON VIEW linkgate.retracted_links IS 'The links that no matcher may claim until reinstated.';
