@@ -233,7 +233,7 @@ def test_a_forged_factor_appended_and_put_in_force(history):
         [real := event_of(history, "factor")],
     )
     history.execute("UPDATE linkgate.factor_heads SET event_id = 9999 WHERE event_id = %s", [real])
-    history.execute("UPDATE linkgate.settings SET epoch = 9999")
+    history.execute("UPDATE linkgate.settings SET epoch = setval('linkgate.event_ids', 9999)")
     reseal(history)
     problem = only_problem(history)
     assert (problem.check, problem.event_id) == ("factor", 9999)

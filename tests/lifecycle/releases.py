@@ -50,7 +50,7 @@ def _forget():
 
 def make_older(sql, python):
     (sql / "api" / "99_old.sql").write_text(OLD_API)
-    equipment = python / "spi" / "equipment.py"
+    equipment = python / "spi" / "deploy" / "equipment.py"
     text = equipment.read_text()
     assert '"truncate":' in text
     equipment.write_text(text.replace('"truncate":', '"no_truncate":'))

@@ -1,5 +1,6 @@
 """Weighs a claim's evidence. This runs for every row written, so the usual case is kept short."""
 
+import re
 from collections.abc import Sequence
 from math import inf
 from typing import Any
@@ -24,10 +25,19 @@ _SHORT_TEXT = 8192
 _CACHED_PROFILES = 4096
 _CACHED_NAME_LENGTH = 200
 _NEEDS_ANALYSIS = frozenset({"derived_from", "inference_steps", "compacted"})
+_CACHED_SHAPES = 8192
+_LONGEST_SHAPE = 1000
 _decode_from_start = DECODER.raw_decode
+# As jsonb prints a weight that is plainly above zero and far from overflowing.
+_around_positive_weights = re.compile(
+    r'"weight": (?:0\.0{0,9}[1-9][0-9]{0,30}|[1-9][0-9]{0,9}(?:\.[0-9]{1,30})?)(?=[,}])'
+).split
 
 # What a name, source and origin imply: the level in each age class, and the ties.
 _Profile = tuple[tuple[int, ...], frozenset[str]]
+# Evidence text without its positive weights. Those cannot matter where every signal has the same
+# level and none speaks against, so a matcher's usual evidence is parsed only once.
+_Shape = tuple[str, ...]
 
 
 class Weighing:
@@ -72,9 +82,15 @@ class Scales:
         self._wanted = policy.gate.min_independent_signals
         self._max_skew = policy.gate.max_clock_skew
         self._profiles: dict[object, _Profile] = {}
+        self._shapes: dict[_Shape, tuple[str, bool]] = {}
 
     def weigh(self, text: str | None, now: float) -> Weighing:
         """`text` is the column's text, or None for NULL. `now` is Unix seconds. Never raises."""
+        shape = None
+        if text and len(text) <= _LONGEST_SHAPE and "observed_at" not in text and "\\" not in text:
+            shape = tuple(_around_positive_weights(text))
+            if known := self._shapes.get(shape):
+                return Weighing((text, now, self._policy), known[0], known[1])
         if (
             text
             and len(text) <= _SHORT_TEXT
@@ -82,7 +98,7 @@ class Scales:
             and (("\\" not in text and text.isascii()) or fits_jsonb(text))
         ):
             try:
-                if weighing := self._weigh_ordinary(text, now):
+                if weighing := self._weigh_ordinary(text, now, shape):
                     return weighing
             except (InvalidEvidence, KeyError, TypeError, ValueError):
                 pass  # The analysis says what is wrong.
@@ -94,7 +110,7 @@ class Scales:
         empty = not analysis.signals
         return Weighing(subject, LEVELS[analysis.level], analysis.corroborated, empty)
 
-    def _weigh_ordinary(self, text: str, now: float) -> Weighing | None:
+    def _weigh_ordinary(self, text: str, now: float, shape: _Shape | None) -> Weighing | None:
         """One pass over signals that stand alone. None leaves the answer to the analysis."""
         items, end = _decode_from_start(text)
         if end != len(text) or type(items) is not list or not items:
@@ -132,6 +148,10 @@ class Scales:
             (wanted == 2 and corroborating[0].isdisjoint(corroborating[1]))
             or enough_untied(tuple(corroborating), wanted)
         )
+        if shape and len(shape) > len(items) and not against and min(levels) == max(levels):
+            if len(self._shapes) >= _CACHED_SHAPES:
+                self._shapes.clear()
+            self._shapes[shape] = (LEVELS[link_level], corroborated)
         return Weighing((text, now, self._policy), LEVELS[link_level], corroborated)
 
     def _profile(self, key: object, item: dict[str, Any], now: float) -> _Profile:
