@@ -92,7 +92,12 @@ def growth(server: Server, links: int) -> None:
             for site in sites.values():
                 site.take_turn()
     base = {task: median(costs) for task, costs in sites.pop("as it is").costs.items()}
-    rows = [[f"{sizes}", *(f"{1000 * cost:.1f} ms" for cost in base.values())]]
+    rows = [
+        [
+            ", ".join(f"{size:,} {name}" for name, size in sizes.items()),
+            *(f"{1000 * cost:.1f} ms" for cost in base.values()),
+        ]
+    ]
     rows += [
         [name, *(f"{median(site.costs[task]) / base[task]:.2f}" for task in base)]
         for name, site in sites.items()

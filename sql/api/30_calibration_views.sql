@@ -85,7 +85,8 @@ FROM linkgate.lineage AS factor,
 WHERE factor.kind = 'factor';
 COMMENT ON VIEW linkgate.factor_pairs IS
     'The window of pairs that each cycle read: select by factor_event and order by position. '
-    'Cold starts and clamps have none.';
+    'Cold starts and clamps have none. Words are mapped by today''s policy; explain() uses the '
+    'cycle''s own.';
 
 CREATE OR REPLACE VIEW linkgate.anomalies AS
 SELECT id AS event_id, at, b.anomaly, b.scope, b.matcher, b.context, b.band, b.top,

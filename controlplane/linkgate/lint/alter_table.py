@@ -111,7 +111,7 @@ def _alter_column(action: Cursor, relation: Relation) -> Iterator[Fault]:
     elif column not in relation.protected or any(map(action.at, _HARMLESS_FOR_COLUMN)):
         return
     elif action.take("type") or action.take("set data type"):
-        widens = action.take("bigint|int8|text") and not action
+        widens = action.take("bigint") and not action
         if not (widens and column in relation.table.key):
             yield Fault(
                 Rule.COLUMN,
