@@ -159,7 +159,8 @@ def draw(rng: random.Random, claimed: int, accuracy: float) -> Link:
 
 
 def turns_bad(seeds: int) -> bool:
-    methods = {**METHODS, "isotonic, last 200": lambda: Refitted("isotonic", window=200)}
+    methods = METHODS.copy()
+    methods["isotonic, last 200"] = lambda: Refitted("isotonic", window=200)
     runs = defaultdict(list)
     for rng in map(random.Random, range(seeds)):
         batches = []
@@ -175,7 +176,8 @@ def turns_bad(seeds: int) -> bool:
 
 
 def honest(seeds: int) -> bool:
-    methods = {**METHODS, "linkgate, sigmas = 0": lambda: Linkgate(sigmas=0)}
+    methods = METHODS.copy()
+    methods["linkgate, sigmas = 0"] = lambda: Linkgate(sigmas=0)
     runs, lost = defaultdict(list), defaultdict(list)
     for rng in map(random.Random, range(seeds)):
         days = [Batch(day * DAY, [draw(rng, 82, 0.82) for _ in range(20)]) for day in range(200)]

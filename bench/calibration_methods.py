@@ -67,7 +67,7 @@ class Linkgate:
         return FactorTable(self.policy, dict(enumerate(self._heads.values())))
 
 
-class _AsClaimed(ClassifierMixin, BaseEstimator):
+class _AsClaimed(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """The matcher, as a classifier whose probability is its claim."""
 
     def fit(self, claims: Any, truths: Any) -> "_AsClaimed":
