@@ -11,9 +11,10 @@ LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp SET DateStyle = ISO AS
 return @gate@.call(entry, arguments)
 $python$;
 
--- Reaches only the entries that run with the caller's rights.
+-- Reaches only the entries that run with the caller's rights. Other date styles print a zone's
+-- abbreviation, which can read back as another zone. The caller's order of day and month is kept.
 CREATE OR REPLACE FUNCTION linkgate._call_as_client(entry text, arguments text[]) RETURNS jsonb
-LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $python$
+LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp SET DateStyle = ISO AS $python$
 return @gate@.call_as_client(entry, arguments)
 $python$;
 

@@ -130,7 +130,7 @@ class Reader:
         return text if text[0] == "{" else f'{{"link":{text}}}'
 
     def _value(self, name: str, select: str, *values: str) -> Any:
-        if name == self._judge.column["last_reviewed"]:  # the caller's DateStyle is in force
+        if name == self._judge.column["last_reviewed"]:
             select = f"SELECT extract(epoch FROM value)::float8 FROM ({select}) AS given"
         return self._db.scalar(select, *values)
 

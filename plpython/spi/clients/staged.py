@@ -215,7 +215,7 @@ def _rehearsal_sql(db: Backend, judge: Judge, staging: _Staging) -> str:
         if column.name in staging.columns:
             is_absent = f"{literal(column.name)} = ANY ({staging.absent_sql})"
             given = f"CASE WHEN {is_absent} THEN {given} ELSE link.{quote(column.name)} END"
-        if field == "last_reviewed":  # the caller's DateStyle is in force
+        if field == "last_reviewed":
             given = f"extract(epoch FROM {given})::float8"
         return f"{given} AS {quote(column.name)}"
 
