@@ -18,7 +18,7 @@ WITH relations AS (
                    (SELECT lanname FROM pg_language WHERE oid = prolang), prosecdef, proisstrict,
                    proleakproof, provolatile, proparallel, proconfig))
     FROM pg_proc
-    WHERE pronamespace = to_regnamespace('linkgate') AND NOT starts_with(proname, '_as_owner_of_')
+    WHERE pronamespace = to_regnamespace('linkgate') AND NOT starts_with(proname, '_per_table_')
     UNION ALL
     SELECT CASE relkind WHEN 'v' THEN 'VIEW ' WHEN 'S' THEN 'SEQUENCE ' ELSE 'TABLE ' END
                || oid::regclass,

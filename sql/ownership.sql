@@ -27,7 +27,7 @@ BEGIN
                END
         FROM pg_proc
         WHERE pronamespace = 'linkgate'::regnamespace
-          AND NOT starts_with(proname, '_as_owner_of_')  -- each belongs to its table's owner
+          AND NOT starts_with(proname, '_per_table_')  -- those are part of a table's equipment
     LOOP
         FOR holder IN
             SELECT DISTINCT grantee FROM unnest(object.acl) AS item, aclexplode(ARRAY[item])

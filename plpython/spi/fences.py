@@ -1,18 +1,9 @@
 """Shows a REPEATABLE READ or SERIALIZABLE writer a commit that its snapshot hides.
 
-A deploy or a retraction inserts a fence. The writer tries to insert the same one, which fails with
-40001 if a hidden row is in the way, and then takes its own back.
+A deploy or a retraction inserts a fence, and the writer runs into it in linkgate._hidden_fence.
 """
 
-from contextlib import suppress
-from typing import Any
-
 from .backend import Backend
-from .errors import RETRY, GateError
-
-
-class _TakeBack(Exception):
-    pass
 
 
 def policy(version: int) -> str:
@@ -27,11 +18,5 @@ def take_down(db: Backend, name: str, key: str) -> None:
     db.query("DELETE FROM linkgate.fences WHERE name = $1 AND link_key = $2::jsonb", name, key)
 
 
-def probe(db: Backend, what: str, fences: str, *values: Any) -> None:
-    """`fences` selects names and keys. `what` says what happened if one of them is up."""
-    try:
-        with suppress(_TakeBack), db.plpy.subtransaction():
-            db.query(f"INSERT INTO linkgate.fences {fences} ON CONFLICT DO NOTHING", *values)
-            raise _TakeBack
-    except db.plpy.spiexceptions.SerializationFailure:
-        raise GateError(RETRY, f"{what} after this transaction began", "Retry it.") from None
+def is_hidden(db: Backend, name: str) -> bool:
+    return bool(db.scalar("SELECT linkgate._hidden_fence($1, ARRAY['null'::jsonb])", name))

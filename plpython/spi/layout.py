@@ -83,7 +83,12 @@ class Layout:
     @property
     def definer_name(self) -> str:
         """The function through which linkgate writes to this table with its owner's rights."""
-        return definer_of(self.name)
+        return per_table_functions(self.name)[0]
+
+    @property
+    def finisher_name(self) -> str:
+        """The trigger function that logs this table's stored claims."""
+        return per_table_functions(self.name)[1]
 
     def key_sql(self, row: str) -> str:
         return key_sql((KeyColumn(c.name, c.type) for c in self.key_columns), row)
@@ -126,8 +131,9 @@ class Layout:
         return {name: spelled[name] for name in key}
 
 
-def definer_of(name: str) -> str:
-    return f"linkgate._as_owner_of_{sha256(name.encode()).hexdigest()[:16]}"
+def per_table_functions(table: str) -> list[str]:
+    suffix = sha256(table.encode()).hexdigest()[:16]
+    return [f"linkgate._per_table_{job}_{suffix}" for job in ("as_owner", "finish")]
 
 
 def read_columns(db: Backend, oid: int) -> dict[str, Column]:

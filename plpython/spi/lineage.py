@@ -47,16 +47,27 @@ def append_sql(events: str, few: bool = False) -> str:
     `events` gives id, micros, kind, link_table, link_key (jsonb) and body (text). For `few`
     events, grouping their ids would cost more than it saves.
     """
-    ids = "id, ARRAY[id] FROM appended" if few else _GROUPED_IDS
+    return f"{_appended_sql(events, 'id, link_key')}, queued AS ({_queue_sql(few)})"
+
+
+def append_statement(events: str, few: bool) -> str:
+    """As append_sql, but a whole statement that gives nothing back, which is cheaper."""
+    return f"WITH {_appended_sql(events, 'id')} {_queue_sql(few)}"
+
+
+def _appended_sql(events: str, returning: str) -> str:
     return f"""
         appended AS (
             INSERT INTO linkgate.lineage
             SELECT id, {timestamp_sql("micros")}, kind, link_table, link_key, body::json, {HASH_SQL}
             FROM ({events} OFFSET 0) AS event (id, micros, kind, link_table, link_key, body)
-            RETURNING id, link_key
-        ), queued AS (
-            INSERT INTO linkgate.unsealed SELECT {ids}
+            RETURNING {returning}
         )"""
+
+
+def _queue_sql(few: bool) -> str:
+    ids = "id, ARRAY[id] FROM appended" if few else _GROUPED_IDS
+    return f"INSERT INTO linkgate.unsealed SELECT {ids}"
 
 
 def who_from(row: Row) -> dict[str, str]:

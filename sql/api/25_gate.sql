@@ -26,12 +26,24 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION linkgate._finish() RETURNS trigger
-LANGUAGE plpython3u SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off
-AS $python$
-@gate@.gate.finish(TD)
+-- Tells a table's own finish trigger what to do, now that the statement's rows are judged.
+CREATE OR REPLACE FUNCTION linkgate._finish(link_table text, operation text) RETURNS text[]
+LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $python$
+return @gate@.gate.finish(link_table, operation)
 $python$;
+
+-- Whether one of these fences went up after the snapshot was taken. Inserting the same fence fails
+-- if a hidden one is in the way, and is taken back if not.
+CREATE OR REPLACE FUNCTION linkgate._hidden_fence(name text, keys jsonb[]) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    INSERT INTO linkgate.fences SELECT name, unnest(keys) ON CONFLICT DO NOTHING;
+    RAISE no_data_found;
+EXCEPTION
+    WHEN no_data_found THEN RETURN false;
+    WHEN serialization_failure THEN RETURN true;
+END
+$$;
 
 CREATE OR REPLACE FUNCTION linkgate._delete() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

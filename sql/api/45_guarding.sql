@@ -52,7 +52,7 @@ RETURN convert_to(name, getdatabaseencoding()) || decode('00', 'hex');
 CREATE OR REPLACE FUNCTION linkgate._revoke_all(routine regprocedure) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    EXECUTE format('REVOKE ALL ON FUNCTION %s FROM %s', routine, array_to_string(ARRAY(
+    EXECUTE format('REVOKE ALL ON FUNCTION %s FROM %s CASCADE', routine, array_to_string(ARRAY(
         SELECT grantee::regrole::text FROM pg_proc, aclexplode(proacl)
         WHERE oid = routine AND grantee NOT IN (0, proowner)
         UNION SELECT 'PUBLIC'), ', '));

@@ -57,7 +57,7 @@ BEGIN
     LOOP
         IF object.name IS NOT NULL THEN
             names := names || object.name;
-        ELSIF strpos(object.description, '_as_owner_of_') > 0 THEN
+        ELSIF strpos(object.description, '_per_table_') > 0 THEN
             names := ARRAY(SELECT name FROM linkgate.guarded_tables);
         ELSE
             PERFORM linkgate._refuse_ddl(object.description);
@@ -93,7 +93,7 @@ BEGIN
         SELECT classid::regclass::text AS class, objid, schema_name, object_identity, command_tag
         FROM pg_event_trigger_ddl_commands()
     LOOP
-        IF command.class = 'pg_proc' AND command.object_identity ~ '[.]_as_owner_of_\w{16}\(\)$' THEN
+        IF command.class = 'pg_proc' AND command.object_identity ~ '[.]_per_table_\w+\(\)$' THEN
             names := ARRAY(SELECT name FROM linkgate.guarded_tables);
         ELSIF command.schema_name = 'linkgate' THEN
             ours := command.object_identity;
@@ -178,7 +178,7 @@ BEGIN
         FROM pg_event_trigger_dropped_objects() WHERE NOT is_temporary
     LOOP
         IF object.address[1] = 'linkgate' THEN
-            IF object.type <> 'function' OR NOT starts_with(object.address[2], '_as_owner_of_') THEN
+            IF object.type <> 'function' OR NOT starts_with(object.address[2], '_per_table_') THEN
                 PERFORM linkgate._refuse_ddl(object.identity);
             END IF;
             names := ARRAY(SELECT name FROM linkgate.guarded_tables);

@@ -294,3 +294,23 @@ def test_a_hold_keeps_every_value_under_any_session_settings(db):
     db.execute("RESET ALL")
     assert db.execute(whole + " WHERE source_id = 'a:1'").fetchone() == before
     assert [report["reason"] for _, report in seen] == ["verified_downgrade"]
+
+
+def test_a_stored_claim_takes_no_subtransaction_id(db):
+    """Past 64 of them, an open transaction slows down the snapshots of every other session."""
+    with db.transaction():
+        insert(db, claim(1, 70))
+        upsert(db, claim(1, 75))
+        insert(db, *(claim(n) for n in range(2, 100)))
+        writers = db.execute(
+            "SELECT xmin = pg_current_xact_id()::xid, count(*) FROM linkgate.lineage"
+            " WHERE kind = 'application' GROUP BY 1"
+        )
+        assert writers.fetchall() == [(True, 100)]
+
+
+def test_columns_may_be_named_like_the_finish_triggers_variables(db):
+    db.execute("ALTER TABLE db2.entity_links ADD work int, ADD step text, ADD found text")
+    insert(db, claim(1, 70))
+    upsert(db, claim(1, 75))
+    assert len(events(db, "application")) == 2

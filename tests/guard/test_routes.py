@@ -5,10 +5,12 @@ import pytest
 
 from linkgate.database import connect, scalar
 from linkgate.lifecycle.detaching import attach, detach
+from linkgate.plpython.spi.layout import per_table_functions
 from tests.support.ddl import assert_refused, drift, outcome
 from tests.support.links import TABLE, audit, claim, events, insert, stored
 
 ALTER, VIEW = f"ALTER TABLE {TABLE}", f"{TABLE}_published"
+DEFINER, FINISHER = per_table_functions(TABLE)
 PIN = '"linkgate: call linkgate.detach() to change this column"'
 TRIGGERS = [
     f'"~linkgate_{name}"'
@@ -82,22 +84,23 @@ RETYPING = [
 ]
 
 
-def on_definer(db):
-    name = scalar(
-        db,
-        "SELECT oid::regprocedure::text FROM pg_proc WHERE proname ^@ '_as_owner_of_'"
-        " AND proowner = (SELECT relowner FROM pg_class WHERE oid = %s::regclass)",
-        [TABLE],
-    )
+def changes_to(function):
+    changes = ("SECURITY INVOKER", "RESET ALL", "IMMUTABLE", "SET SCHEMA db2")
     return [
-        *(
-            f"ALTER FUNCTION {name} {change}"
-            for change in ("SECURITY INVOKER", "RESET ALL", "IMMUTABLE", "SET SCHEMA db2")
-        ),
-        f"DROP FUNCTION {name}",
-        f"GRANT EXECUTE ON FUNCTION {name} TO PUBLIC",
-        f"REVOKE EXECUTE ON FUNCTION {name} FROM linkgate_proxy",
+        *(f"ALTER FUNCTION {function} {change}" for change in changes),
+        f"DROP FUNCTION {function} CASCADE",
+        f"GRANT EXECUTE ON FUNCTION {function} TO PUBLIC",
     ]
+
+
+ON_DEFINER = [*changes_to(DEFINER), f"REVOKE EXECUTE ON FUNCTION {DEFINER} FROM linkgate_proxy"]
+ON_FINISHER = [
+    *changes_to(FINISHER),
+    f"ALTER FUNCTION {FINISHER} RENAME TO other",
+    f"ALTER FUNCTION {FINISHER} OWNER TO CURRENT_USER",
+    f"CREATE OR REPLACE FUNCTION {FINISHER}() RETURNS trigger LANGUAGE plpgsql"
+    " AS 'BEGIN RETURN NULL; END'",
+]
 
 
 def test_a_writer_with_all_rights_finds_no_way_round(db, role):
@@ -108,9 +111,10 @@ def test_a_writer_with_all_rights_finds_no_way_round(db, role):
     assert_refused(writer, shedding, "LG002")
     forging = [
         "CREATE TEMP TABLE mine (a int); CREATE TRIGGER t AFTER INSERT ON mine"
-        f" EXECUTE FUNCTION linkgate.{function}('{TABLE}')"
-        for function in ("_begin", "_judge", "_finish", "_delete")
+        f" EXECUTE FUNCTION {function}('{TABLE}')"
+        for function in ("linkgate._begin", "linkgate._judge", "linkgate._delete", FINISHER)
     ]
+    forging.append(f"SELECT linkgate._finish('{TABLE}', 'INSERT')")
     assert_refused(writer, [*forging, f"SELECT linkgate.detach('{TABLE}', 'mine')"], "42501")
 
     for name in ("lineage", "settings", "guarded_tables", "pg_trigger", "pg_class"):
@@ -126,9 +130,10 @@ def test_a_writer_with_all_rights_finds_no_way_round(db, role):
 def test_the_owner_finds_no_way_round(db, owner):
     assert_refused(
         owner,
-        [*BY_TRIGGER_RIGHT, *BY_OWNERSHIP, *on_definer(db), "DROP OWNED BY CURRENT_USER CASCADE"],
+        [*BY_TRIGGER_RIGHT, *BY_OWNERSHIP, *ON_DEFINER, "DROP OWNED BY CURRENT_USER CASCADE"],
     )
     assert_refused(owner, RETYPING, "0A000")
+    assert_refused(owner, ON_FINISHER, "42501")
     with pytest.raises(psycopg.Error, match=r"linkgate\.detach"):
         owner.execute(RETYPING[0])
     assert (drift(db), stored(db)["confidence_score"]) == ([], 90)
@@ -328,3 +333,9 @@ def test_unrelated_ddl_loads_no_python(dsn):
             assert "plpython3u" not in scalar(fresh, languages)
             fresh.execute(f"{ALTER} ADD COLUMN note text")
             assert "plpython3u" in scalar(fresh, languages)
+
+
+def test_nobody_changes_the_function_that_writes_a_tables_lineage(db):
+    assert_refused(db, ON_FINISHER)
+    insert(db, claim(1))
+    assert (drift(db), len(events(db, "application"))) == ([], 1)

@@ -5,16 +5,18 @@ from prometheus_client.parser import text_string_to_metric_families
 from linkgate.database import connect, scalar
 from linkgate.lifecycle.install import install
 from linkgate.lifecycle.status import status
+from linkgate.plpython.spi.layout import per_table_functions
 from tests.support.ddl import drift
 from tests.support.links import TABLE, claim, deploy, events, insert, key, upsert
 from tests.support.tampering import guard_off
 
 EMPTY_TRIGGER = "RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'"
+FINISHER = per_table_functions(TABLE)[1]
 # Each is a superuser's statement, and a part of what `status` then says.
 IN_THE_SCHEMA = {
     f"CREATE OR REPLACE FUNCTION linkgate._judge() {EMPTY_TRIGGER}": "_judge(): differs",
     "ALTER FUNCTION linkgate._begin() RESET search_path": "_begin(): differs in its settings",
-    "ALTER FUNCTION linkgate._finish() OWNER TO CURRENT_USER": "_finish(): differs in its owner",
+    "ALTER FUNCTION linkgate._delete() OWNER TO CURRENT_USER": "_delete(): differs in its owner",
     "GRANT EXECUTE ON FUNCTION linkgate._run TO PUBLIC": "text[]): differs in its grants",
     "DROP FUNCTION linkgate.promote": "promote(regclass,jsonb,text): is missing",
     "DROP FUNCTION linkgate.reinstate; CREATE FUNCTION linkgate.reinstate(regclass, jsonb, text)"
@@ -42,8 +44,9 @@ ON_TABLES = {
     f'CREATE TRIGGER "~linkgate_old" BEFORE INSERT ON {TABLE}'
     " EXECUTE FUNCTION suppress_redundant_updates_trigger()": "~linkgate_old",
     "CREATE TABLE public.mine (); CREATE TRIGGER forge AFTER INSERT ON public.mine"
-    f" EXECUTE FUNCTION linkgate._finish('{TABLE}')": "TRIGGER forge ON public.mine: is stray",
-    "CREATE FUNCTION linkgate._as_owner_of_none() RETURNS int RETURN 1": "_none(): is stray",
+    f" EXECUTE FUNCTION linkgate._begin('{TABLE}')": "TRIGGER forge ON public.mine: is stray",
+    "CREATE FUNCTION linkgate._per_table_none() RETURNS int RETURN 1": "_none(): is stray",
+    f"CREATE OR REPLACE FUNCTION {FINISHER}() {EMPTY_TRIGGER}": f"{FINISHER}() is missing, changed",
     f"REVOKE INSERT ON {TABLE} FROM linkgate_proxy": "linkgate_proxy lacks INSERT",
     f"ALTER TABLE {TABLE} OWNER TO pg_database_owner": "does not belong to the table's owner",
     f"DROP POLICY linkgate_auditor_reads ON {TABLE}": "linkgate_auditor_reads",

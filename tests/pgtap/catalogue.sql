@@ -21,7 +21,7 @@ SELECT is_empty(
 SELECT set_eq(
     $$SELECT name, CASE WHEN rolsuper THEN 'a superuser' ELSE rolname::text END
       FROM routines JOIN pg_roles ON pg_roles.oid = proowner
-      WHERE rolname <> 'linkgate_owner' AND NOT starts_with(name, '_as_owner_of_')$$,
+      WHERE rolname <> 'linkgate_owner' AND NOT starts_with(name, '_per_table_as_owner_')$$,
     $$VALUES ('_as_proxy', 'linkgate_proxy'), ('_judge', 'linkgate_proxy'),
              ('_as_superuser', 'a superuser')$$,
     'linkgate_owner owns every function but three');

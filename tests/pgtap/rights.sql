@@ -12,7 +12,7 @@ WITH letters (letter, privilege) AS (
 ), objects (kind, id, object) AS (
     SELECT 'n', 'linkgate'::regnamespace::oid, 'schema linkgate'
     UNION ALL
-    SELECT 'f', oid, regexp_replace(proname, '^(_as_owner_of_).*', '\1*') || '()' FROM pg_proc
+    SELECT 'f', oid, regexp_replace(proname, '^(_per_table_.*_).*', '\1*') || '()' FROM pg_proc
     WHERE pronamespace = 'linkgate'::regnamespace
     UNION ALL
     SELECT relkind::text, oid, relname FROM pg_class
@@ -122,7 +122,6 @@ $$
     _answer()                       x         x         x         x         x         x
     _as_caller()                    x         x         x         x         x         x
     _as_owner()                     x         x         x         x         x         x
-    _as_owner_of_*()                -         -         -         -         -         x
     _as_proxy()                     -         -         -         -         -         x
     _as_superuser()                 -         -         -         -         -         -
     _become_shard()                 -         -         -         -         -         -
@@ -136,8 +135,11 @@ $$
     _factor_report()                -         -         x         x         x         -
     _finish()                       -         -         -         -         -         -
     _grounds()                      -         -         -         -         -         -
+    _hidden_fence()                 -         -         -         -         -         -
     _is_replicating()               x         x         x         x         x         x
     _judge()                        -         -         -         -         -         x
+    _per_table_as_owner_*()         -         -         -         -         -         x
+    _per_table_finish_*()           -         -         -         -         -         -
     _key_text()                     x         x         x         x         x         x
     _load()                         x         x         x         x         x         x
     _pairs_behind()                 -         -         -         -         -         -

@@ -8,7 +8,7 @@ from ...rules.names import split_table_name
 from .. import policies
 from ..backend import Backend
 from ..errors import DDL_REFUSED, GateError
-from ..layout import Layout, definer_of
+from ..layout import Layout, per_table_functions
 from ..lineage import who
 from . import equipment, guardable, guarding
 
@@ -90,10 +90,10 @@ def strays(db: Backend) -> list[str]:
                  WHERE other.tgrelid = c.oid AND other.tgargs = linkgate._trigger_argument(name)))
            UNION ALL
            SELECT 'FUNCTION ' || oid::regprocedure FROM pg_proc
-           WHERE pronamespace = 'linkgate'::regnamespace AND starts_with(proname, '_as_owner_of_')
+           WHERE pronamespace = 'linkgate'::regnamespace AND starts_with(proname, '_per_table_')
              AND (pronargs > 0 OR 'linkgate.' || proname <> ALL ($2))""",
         guardable.TRIGGER_PREFIX,
-        [definer_of(name) for name in names],
+        [function for name in names for function in per_table_functions(name)],
     )
     return [row["name"] for row in rows]
 

@@ -1,4 +1,4 @@
-"""What the gate keeps on a table: triggers, a view, a function and rights.
+"""What the gate keeps on a table: triggers, a view, two functions and rights.
 
 The DDL guard, `status` and `install` all ask `faults`, so they cannot disagree.
 """
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ...rules.link_keys import literal, quote
 from ..backend import Backend, Row
+from ..gate.applications import Applications
 from ..layout import Layout
 from . import shards
 from .guardable import TREE_SQL, TRIGGER_PREFIX, protected_columns
@@ -19,8 +20,9 @@ PIN_POLICY = "linkgate: call linkgate.detach() to change this column"
 READERS = ("linkgate_reader", "linkgate_reviewer", "linkgate_auditor", "linkgate_admin")
 _AUDITORS = ("linkgate_admin", "linkgate_auditor")
 _PUBLISHED_FIELDS = ("confidence_score", "confidence_tier", "requires_review")
-_DEFINER_BODY = "SELECT linkgate._as_caller()"
-# The first test only spares ordinary writers the call.
+_PINNED_PATH = "search_path=pg_catalog, pg_temp"
+# The first test only spares ordinary writers the call. A WHEN clause is parsed anew for every
+# statement, so the triggers that all writes fire leave this question to Python.
 _UNLESS_REPLICATED = (
     "WHEN (current_setting('session_replication_role') <> 'replica'"
     " OR NOT linkgate._is_replicating())"
@@ -38,12 +40,27 @@ class Fault(NamedTuple):
     reowned: bool = False
 
 
+class _Function(NamedTuple):
+    name: str
+    returns: str
+    language: str
+    settings: list[str]
+    body: str
+    owner: str | None  # None for the table's
+    callers: list[str]
+
+
 def published_view(layout: Layout) -> str:
     return f"{quote(layout.table.schema)}.{quote(layout.table.relation + '_published')}"
 
 
 def faults(db: Backend, layout: Layout, detached: bool) -> list[Fault]:
-    found = [*_of_triggers(db, layout, detached), *_of_definer(db, layout)]
+    found = [
+        fault
+        for function in _wanted_functions(layout, detached)
+        for fault in _of_function(db, layout, function)
+    ]
+    found += _of_triggers(db, layout, detached)
     if not detached:
         found += [*_of_policies(db, layout), *_of_rights(db, layout), *_of_view(db, layout)]
     return found
@@ -98,17 +115,20 @@ def _wanted_triggers(layout: Layout, detached: bool) -> dict[str, str]:
         }
     stamp = layout.field("link_stamp")
     link = literal(f"SELECT {layout.key_sql('($1)')}, ($1).{layout.field('link_version')}")
+    finish = (
+        f"NEW TABLE AS new_links FOR EACH STATEMENT EXECUTE FUNCTION {layout.finisher_name}({name})"
+    )
     return {
         **shards.row_triggers(layout),
         "delete": "BEFORE DELETE ON {} " + run("ROW", "_delete", f"{name}, {link}"),
-        "judge": "BEFORE INSERT OR UPDATE ON {} " + run("ROW", "_judge"),
+        "judge": "BEFORE INSERT OR UPDATE ON {} FOR EACH ROW"
+        f" EXECUTE FUNCTION linkgate._judge({name})",
         "settle": f"BEFORE INSERT OR UPDATE ON {{}} FOR EACH ROW WHEN (NEW.{stamp} ^@ '{{')"
         f" EXECUTE FUNCTION linkgate._settle({literal(stamp)})",
-        "begin": "BEFORE INSERT OR UPDATE ON {} " + run("STATEMENT", "_begin"),
-        "inserted": "AFTER INSERT ON {} REFERENCING NEW TABLE AS new_links "
-        + run("STATEMENT", "_finish"),
-        "updated": "AFTER UPDATE ON {} REFERENCING OLD TABLE AS old_links NEW TABLE AS new_links "
-        + run("STATEMENT", "_finish"),
+        "begin": "BEFORE INSERT OR UPDATE ON {} FOR EACH STATEMENT"
+        f" EXECUTE FUNCTION linkgate._begin({name})",
+        "inserted": f"AFTER INSERT ON {{}} REFERENCING {finish}",
+        "updated": f"AFTER UPDATE ON {{}} REFERENCING OLD TABLE AS old_links {finish}",
         "truncate": "BEFORE TRUNCATE ON {} " + run("STATEMENT", "_truncate"),
     }
 
@@ -152,36 +172,66 @@ def _plain(sql: str) -> str:
     return _SPELLING.sub("", sql).lower()
 
 
-def _of_definer(db: Backend, layout: Layout) -> Iterator[Fault]:
-    definer = f"{layout.definer_name}()"
+def _wanted_functions(layout: Layout, detached: bool) -> Iterator[_Function]:
+    yield _Function(
+        name=layout.definer_name,
+        returns="void",
+        language="sql",
+        settings=[_PINNED_PATH],
+        body="SELECT linkgate._as_caller()",
+        owner=None,
+        callers=["linkgate_proxy"],
+    )
+    if not detached:  # or its columns may be missing
+        yield _Function(
+            name=layout.finisher_name,
+            returns="trigger",
+            language="plpgsql",
+            settings=[_PINNED_PATH, "plan_cache_mode=force_generic_plan", "jit=off"],
+            body=Applications(layout).function_body(),
+            owner="linkgate_owner",
+            callers=[],
+        )
+
+
+def _of_function(db: Backend, layout: Layout, wanted: _Function) -> Iterator[Fault]:
+    function = f"{wanted.name}()"
     row = db.query(
-        """SELECT relowner::regrole::text AS owner, proowner = relowner AS owned,
-                  prosrc = $3 AND prosecdef AND provolatile = 'v' AND proparallel = 'u'
-                  AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'sql')
-                  AND proconfig = '{"search_path=pg_catalog, pg_temp"}' AS intact,
+        """SELECT owner::text, proowner = owner AS owned, prorettype = $3::regtype AS fits,
+                  prosrc = $4 AND prosecdef AND provolatile = 'v' AND proparallel = 'u'
+                  AND prolang = (SELECT oid FROM pg_language WHERE lanname = $5::name)
+                  AND proconfig = $6 AS intact,
                   ARRAY(SELECT grantee::regrole::text
                         FROM aclexplode(coalesce(proacl, acldefault('f', proowner)))
                         WHERE grantee <> proowner) AS callers
-           FROM pg_class LEFT JOIN pg_proc
+           FROM pg_class CROSS JOIN coalesce($7::regrole, relowner::regrole) AS owner
+           LEFT JOIN pg_proc
              ON pronamespace = 'linkgate'::regnamespace AND proname = $2::name AND pronargs = 0
            WHERE pg_class.oid = $1::oid""",
         layout.oid,
-        layout.definer_name.removeprefix("linkgate."),
-        _DEFINER_BODY,
+        wanted.name.removeprefix("linkgate."),
+        wanted.returns,
+        wanted.body,
+        wanted.language,
+        wanted.settings,
+        wanted.owner,
     )[0]
-    own = f"ALTER FUNCTION {definer} OWNER TO {row['owner']}"
-    if not row["intact"] or row["callers"] != ["linkgate_proxy"]:
+    own = f"ALTER FUNCTION {function} OWNER TO {row['owner']}"
+    if not (row["fits"] and row["intact"]) or row["callers"] != wanted.callers:
+        settings = " ".join(f"SET {setting}" for setting in wanted.settings)
         repair = [
-            f"DROP FUNCTION IF EXISTS {definer}",
-            f"CREATE FUNCTION {definer} RETURNS void LANGUAGE sql SECURITY DEFINER"
-            f" SET search_path = pg_catalog, pg_temp AS '{_DEFINER_BODY}'",
+            *([] if row["fits"] else [f"DROP FUNCTION IF EXISTS {function}"]),
+            f"CREATE OR REPLACE FUNCTION {function} RETURNS {wanted.returns}"
+            f" LANGUAGE {wanted.language} SECURITY DEFINER {settings} AS {literal(wanted.body)}",
             own,
-            f"SELECT linkgate._revoke_all({literal(definer)})",
-            f"GRANT EXECUTE ON FUNCTION {definer} TO linkgate_proxy",
+            f"SELECT linkgate._revoke_all({literal(function)})",
+            *(f"GRANT EXECUTE ON FUNCTION {function} TO {role}" for role in wanted.callers),
         ]
-        yield Fault(f"function {definer} is missing, changed or regranted", repair)
+        yield Fault(f"function {function} is missing, changed or regranted", repair)
     elif not row["owned"]:
-        yield Fault(f"function {definer} does not belong to the table's owner", [own], reowned=True)
+        owner = wanted.owner or "the table's owner"
+        problem = f"function {function} does not belong to {owner}"
+        yield Fault(problem, [own], reowned=wanted.owner is None)
 
 
 def _of_policies(db: Backend, layout: Layout) -> Iterator[Fault]:

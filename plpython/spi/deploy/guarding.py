@@ -10,7 +10,7 @@ from ...rules.shards import route_table
 from .. import lineage, policies
 from ..backend import Backend
 from ..errors import BAD_ARGUMENT, CANNOT_GUARD, GateError, required
-from ..layout import Layout, definer_of, name_of
+from ..layout import Layout, name_of, per_table_functions
 from . import equipment, guardable, shards
 from .equipment import published_view
 from .guardable import BOOKKEEPING, FIELD_TYPES, require_guardable
@@ -113,10 +113,12 @@ def unguard(db: Backend, table: Table) -> None:
     triggers = equipment.triggers_of(db, table.name, layout.oid if layout else 0)
     # A table that was renamed while detached is known by its triggers.
     renamed = {t["relation"] for t in triggers if not t["on_partition"]}
+    definer, finisher = per_table_functions(table.name)
     statements = [equipment.drop_trigger(each) for each in triggers]
     statements += [
         f"DROP VIEW IF EXISTS {quote(table.schema)}.{quote(table.relation + '_published')}",
-        f"DROP FUNCTION IF EXISTS {definer_of(table.name)}()",
+        f"DROP FUNCTION IF EXISTS {definer}()",
+        f"DROP FUNCTION IF EXISTS {finisher}() CASCADE",  # only a stray trigger could use it
         f"DROP TABLE IF EXISTS {route_table(table.name)}",
     ]
     for name in [layout.sql_name] if layout else renamed:

@@ -4,6 +4,7 @@ No event is kept here: errors and nested writes would lose or invent some. The l
 the transition tables, and these notes only save work that cannot be needed.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -66,12 +67,6 @@ class Activity:
 
     def start_statement(self) -> None:
         """At each statement that the client sends, however many that runs in turn."""
-        self.frames: dict[int, Frame] = {}
+        self.frames: defaultdict[int, Frame] = defaultdict(Frame)  # by trigger depth
         self.rows = 0
         self.allowed: dict[str, bool] = {}  # by matcher
-
-    def frame(self, depth: int) -> Frame:
-        frame = self.frames.get(depth)
-        if frame is None:
-            frame = self.frames[depth] = Frame()
-        return frame

@@ -1,16 +1,18 @@
-"""After a statement: logs the claims that it stored, straight from its transition tables."""
+"""After a statement: logs the claims that it stored, straight from its transition tables.
 
-from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+Python chooses the steps, and a PL/pgSQL function made for the table runs them. PL/Python would run
+each in a subtransaction, and 64 of those in one transaction slow down every other session.
+"""
 
-from .. import fences, lineage
-from ..backend import Backend
+from collections.abc import Callable
+from functools import cached_property
+
+from ...rules.link_keys import literal
+from .. import lineage
+from ..backend import to_json
 from ..errors import RETRY, GateError
 from ..layout import Layout
 from .activity import Activity
-
-if TYPE_CHECKING:
-    from .triggers import Gate
 
 # Values of link_stamp that are no verdict.
 LEGACY = "[]"
@@ -19,53 +21,69 @@ DUE = "due"  # asks for the row to be adopted or rescored, which needs a ticket 
 
 # A plan cached for one row can take quadratic time over thousands.
 _ROWS_FOR_A_CACHED_PLAN = 50
+_KEYS_IN_A_PROBE = 1000
+
+# `work` is the time, who acted, and then the steps: each a name, or SQL to be planned afresh.
+_FUNCTION = """#variable_conflict use_variable
+DECLARE
+    work text[] := linkgate._finish(TG_ARGV[0], TG_OP);
+    step text;
+BEGIN
+    FOREACH step IN ARRAY work[3:] LOOP
+        IF {named_steps}
+        ELSE
+            EXECUTE step USING work;
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END"""
 
 
-@lru_cache(maxsize=256)
-def _for_relation(sql: str, relation: str) -> str:
-    """A partition's transition table has its own row type, and so needs its own plan."""
-    return f"{sql} /* {relation} */"
+def _raising(message: str) -> str:
+    """A condition that fails the statement."""
+    reply = to_json({"error": GateError(RETRY, message, "Retry it.").fields()})
+    return f"linkgate._answer({literal(reply)}) IS NULL"
 
 
 class Applications:
-    def __init__(self, db: Backend, gate: "Gate", layout: Layout) -> None:
-        self._db, self._gate, self._layout = db, gate, layout
-        self._key = layout.key_sql("link")
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._table, self._key = literal(layout.name), layout.key_sql("link")
+        self._stamp = f"link.{layout.field('link_stamp')}::text"
+        self._named: dict[str, Callable[[bool], str]] = {
+            "inserted": self._inserted_sql,
+            "updated": self._updated_sql,
+            "changed": self._changed_sql,
+            "fenced": self._fenced_sql,
+        }
 
-    def record(self, operation: str, relation: str, activity: Activity) -> None:
-        gate, name = self._gate, self._layout.name
+    def function_body(self) -> str:
+        steps = (f"step = '{name}' THEN {sql(True)};" for name, sql in self._named.items())
+        return _FUNCTION.format(named_steps="\n        ELSIF ".join(steps))
 
-        few = activity.rows <= _ROWS_FOR_A_CACHED_PLAN
-
-        def run(sql: str, *values: Any) -> bool:
-            if few:
-                return bool(self._db.query(_for_relation(sql, relation), *values))
-            return bool(self._db.query_once(sql, *values))
-
-        event = (lineage.now(), name, gate.who_json)
+    def steps(
+        self, operation: str, activity: Activity, old_snapshot: bool, reloaded: bool
+    ) -> list[str]:
+        steps = []
         if operation == "INSERT" and activity.inserted:
-            if activity.deferred and run(self._deferred_sql):
-                raise self._raced("removed")
-            if run(self._inserted_sql[few], *event):
-                raise self._raced("retracted")
-            if gate.old_snapshot:
-                links = _for_relation(f"SELECT $1, {self._key} FROM new_links AS link", relation)
-                fences.probe(self._db, "one of these links was retracted", links, name)
+            steps = ["inserted", "fenced"] if old_snapshot else ["inserted"]
+            if activity.deferred:
+                steps.insert(0, self._deferred_sql)
         elif operation == "UPDATE" and activity.reclaimed:
-            run((self._changed_sql if activity.touched else self._updated_sql)[few], *event)
-        if gate.reloaded and run(self._rolled_back_sql):
-            raise GateError(RETRY, "a factor that this statement used was rolled back", "Retry it.")
+            steps = ["changed" if activity.touched else "updated"]
+        if activity.rows > _ROWS_FOR_A_CACHED_PLAN:
+            steps = [self._for_many_rows.get(step, step) for step in steps]
+        if reloaded:
+            steps.append(self._rolled_back_sql)
         if activity.flagged:
-            run(self._flagged_sql, *event)
+            steps.append(self._flagged_sql)
+        return steps
 
-    def _raced(self, how: str) -> GateError:
-        return GateError(
-            RETRY, f"a link in {self._layout.name} was {how} during this statement", "Retry it."
-        )
+    @cached_property
+    def _for_many_rows(self) -> dict[str, str]:
+        return {name: sql(False) for name, sql in self._named.items()}
 
-    def _append(self, condition: str, then: str = "SELECT") -> dict[bool, str]:
-        """The statement, by whether there are few rows."""
-
+    def _append(self, few: bool, condition: str) -> str:
         def value(field: str) -> str:
             return f"link.{self._layout.field(field)}"
 
@@ -75,6 +93,7 @@ class Applications:
                 text = f"CASE WHEN {text} IS NOT NULL THEN concat({text}) END"
             return f"""',"{field}":' || to_json({text})::text"""
 
+        work = "work" if few else "$1"
         # Every value that goes between quotes unescaped is one of the gate's own words.
         body = f"""concat(
             '{{"version":', {value("link_version")}, {optional("matcher")}, {optional("context")},
@@ -83,56 +102,64 @@ class Applications:
             ',"claimed_tier":"', {value("claimed_tier")},
             '","score":', {value("confidence_score")}, ',"tier":"', {value("confidence_tier")},
             '","level":"', {value("evidence_level")}, '","stamp":', {value("link_stamp")},
-            ',', $3, ',"evidence":', {value("evidence")}::jsonb, '}}')"""
+            ',' || {work}[2] || ',"evidence":', {value("evidence")}::jsonb, '}}')"""
         events = (
-            f"SELECT {lineage.NEXT_ID}, $1, 'application', $2, {self._key}, {body}"
-            f" FROM new_links AS link WHERE {condition}"
+            f"SELECT {lineage.NEXT_ID}, {work}[1]::int8, 'application', {self._table},"
+            f" {self._key}, {body} FROM new_links AS link WHERE {condition}"
         )
-        return {few: f"WITH {lineage.append_sql(events, few)} {then}" for few in (True, False)}
+        return lineage.append_statement(events, few)
 
-    @cached_property
-    def _inserted_sql(self) -> dict[bool, str]:
-        """Gives a row if an insert waited for a retraction's DELETE and so brought a link back."""
-        retractions = "SELECT FROM linkgate.retractions WHERE link_table = $2"
-        retracted = f"EXISTS ({retractions} AND link_key = appended.link_key OFFSET 0)"
-        statements = self._append("true", f"SELECT FROM appended WHERE {retracted}")
-        statements[False] += f" AND EXISTS ({retractions})"
-        return statements
+    def _inserted_sql(self, few: bool) -> str:
+        """Fails if an insert waited for a retraction's DELETE and so brought a link back."""
+        retractions = (
+            f"SELECT FROM linkgate.retractions AS gone WHERE gone.link_table = {self._table}"
+        )
+        retracted = f"EXISTS ({retractions} AND gone.link_key = {self._key} OFFSET 0)"
+        if not few:
+            retracted = f"EXISTS ({retractions}) AND {retracted}"
+        raced = _raising(f"a link in {self._layout.name} was retracted during this statement")
+        return self._append(few, f"CASE WHEN {retracted} THEN {raced} ELSE true END")
 
-    @cached_property
-    def _updated_sql(self) -> dict[bool, str]:
-        return self._append("true")
+    def _updated_sql(self, few: bool) -> str:
+        return self._append(few, "true")
 
-    @cached_property
-    def _changed_sql(self) -> dict[bool, str]:
+    def _changed_sql(self, few: bool) -> str:
         version, legacy = self._layout.field("link_version"), self._layout.field("link_legacy")
         new_claims = f"""NOT link.{legacy} AND NOT EXISTS (
-            SELECT FROM old_links AS old
-            WHERE {self._layout.key_sql("old")} = {self._key}
-              AND old.{version}::int8 = link.{version}::int8)"""
-        return self._append(new_claims)
+            SELECT FROM old_links AS earlier
+            WHERE {self._layout.key_sql("earlier")} = {self._key}
+              AND earlier.{version}::int8 = link.{version}::int8)"""
+        return self._append(few, new_claims)
+
+    def _fenced_sql(self, few: bool) -> str:
+        raced = _raising("one of these links was retracted after this transaction began")
+        keys = f"SELECT {self._key}, row_number() OVER () FROM new_links AS link"
+        return f"""{"PERFORM" if few else "SELECT"} {raced} FROM ({keys}) AS part (key, place)
+            GROUP BY place / {_KEYS_IN_A_PROBE}
+            HAVING linkgate._hidden_fence({self._table}, array_agg(key))"""
 
     @cached_property
     def _deferred_sql(self) -> str:
-        stamp = self._layout.field("link_stamp")
-        return f"SELECT FROM new_links WHERE {stamp}::text = '{DEFERRED}' LIMIT 1"
+        raced = _raising(f"a link in {self._layout.name} was removed during this statement")
+        return f"SELECT {raced} FROM new_links AS link WHERE {self._stamp} = '{DEFERRED}'"
 
     @cached_property
     def _rolled_back_sql(self) -> str:
-        stamp = f"{self._layout.field('link_stamp')}::text"
         return f"""
-            SELECT FROM (SELECT DISTINCT {stamp} FROM new_links) AS used (stamp)
+            SELECT {_raising("a factor that this statement used was rolled back")}
+            FROM (SELECT DISTINCT {self._stamp} FROM new_links AS link) AS used (stamp)
             WHERE stamp <> '{LEGACY}' AND NOT EXISTS (
                 SELECT FROM linkgate.lineage WHERE id = (stamp::json ->> 0)::int8 OFFSET 0)"""
 
     @cached_property
     def _flagged_sql(self) -> str:
         events = f"""
-            SELECT {lineage.NEXT_ID}, $1, 'queue', $2, {self._key},
-                   concat('{{"reason":"flagged","cause":"writer",', $3, '}}')
+            SELECT {lineage.NEXT_ID}, $1[1]::int8, 'queue', {self._table}, {self._key},
+                   concat('{{"reason":"flagged","cause":"writer",', $1[2], '}}')
             FROM new_links AS link
             WHERE link.{self._layout.field("requires_review")} AND NOT EXISTS (
-                SELECT FROM linkgate.review_items
-                WHERE link_table = $2 AND link_key = {self._key} OFFSET 0)"""
+                SELECT FROM linkgate.review_items AS item
+                WHERE item.link_table = {self._table} AND item.link_key = {self._key} OFFSET 0)"""
         return f"""WITH {lineage.append_sql(events)}
-            INSERT INTO linkgate.review_items SELECT id, $2, link_key, id FROM appended"""
+            INSERT INTO linkgate.review_items
+            SELECT id, {self._table}, link_key, id FROM appended"""

@@ -11,7 +11,7 @@ from ..backend import Backend, Row, to_json
 from ..errors import SHEDS_HISTORY, GateError
 from ..layout import Layout
 from ..review import queue
-from .activity import Activity, Decision, Ticket, make
+from .activity import Activity, Decision, Frame, Ticket, make
 from .applications import DEFERRED, DUE, LEGACY, Applications
 from .appraiser import Appraiser
 from .link_rows import LinkRows
@@ -34,7 +34,7 @@ class Judge:
         self.rows = LinkRows(db, self.layout, state.epoch, self.policy_version)
         self.appraise = Appraiser(db, gate, self.rules, self.layout).appraise
         self.refusals = Refusals(db, gate, self)
-        self.applications = Applications(db, gate, self.layout)
+        self.applications = Applications(self.layout)
         self.retractions = Retractions(db, self.layout)
 
         self._key_values = itemgetter(*table.key)
@@ -44,9 +44,8 @@ class Judge:
         others = ("evidence", "match_method", "matcher", "context")
         self._rest = itemgetter(self._reviewed, self._flag, *(self.column[f] for f in others))
 
-    def insert(self, row: Row, activity: Activity) -> Row | None:
+    def insert(self, row: Row, activity: Activity, frame: Frame) -> Row | None:
         gate, rows = self._gate, self.rows
-        frame = activity.frame(gate.depth())
         frame.last_insert = None
         activity.inserted = True
         if gate.tickets and (ticket := self._ticket(row)) and ticket.verdict:
@@ -70,9 +69,8 @@ class Judge:
             return {**changes, self._stamp: DEFERRED}
         return self._blocked(decision, activity)
 
-    def update(self, old: Row, row: Row, activity: Activity) -> Row | None:
+    def update(self, old: Row, row: Row, activity: Activity, frame: Frame) -> Row | None:
         gate, rows = self._gate, self.rows
-        frame = activity.frame(gate.depth())
         insert, frame.last_insert = frame.last_insert, None
         if row[self._stamp] == DUE and (sweep := gate.tickets.get((self.name, None))):
             return self._swept(sweep.purpose, old, row, activity)

@@ -55,7 +55,7 @@ class Refusals:
         if self.collect(decision):
             return None
         held = verdict.action == HOLD
-        refused = activity.frame(gate.depth()).refused
+        refused = activity.frames[gate.depth()].refused
         refused[attempt.reason] = refused.get(attempt.reason, 0) + 1
         raises = self._rejects and not held
         if not raises and sum(refused.values()) > WARNINGS_IN_A_STATEMENT:

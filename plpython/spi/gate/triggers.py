@@ -22,6 +22,9 @@ _BEGIN_SQL = f"""
            EXISTS (SELECT FROM linkgate.retractions WHERE link_table = $1) AS has_retractions
     FROM linkgate.settings
 """
+_IS_SUBSCRIPTION_SQL = (
+    "SELECT EXISTS (SELECT FROM pg_stat_get_subscription(NULL) WHERE pid = pg_backend_pid())"
+)
 
 
 class Gate:
@@ -31,6 +34,8 @@ class Gate:
         self._transaction = self._statement = 0.0
         self._judges: dict[str, Judge] = {}
         self._nested = self._ids_are_fresh = False
+        self._is_subscription: bool = db.scalar(_IS_SUBSCRIPTION_SQL)
+        self._session: list[str | None] = []
         self.audit = Audit(db)
         self.who: dict[str, str] = {}
         self.who_json = ""  # the same, as members to put in an event's body
@@ -43,7 +48,7 @@ class Gate:
     def refresh(self, table: str = "") -> State:
         """Catch up with the policy and factors. Needs the owner's rights."""
         try:
-            row = self._db.query(_BEGIN_SQL, table)[0]
+            row = self._db.query(_BEGIN_SQL, table, types=("text",))[0]
         except IndexError:
             raise lineage.corrupt("linkgate.settings is empty, as in a partial restore") from None
         if row["transaction"] != self._transaction:
@@ -53,9 +58,10 @@ class Gate:
             for activity in self.activity.values():
                 activity.start_statement()
         self._statement = row["statement"]
-        who = lineage.who_from(row)
-        if who != self.who:
-            self.who, self.who_json = who, to_json(who)[1:-1]
+        session = [row["role"], row["login"], row["run"]]
+        if session != self._session:
+            self._session, self.who = session, lineage.who_from(row)
+            self.who_json = to_json(self.who)[1:-1]
         self.old_snapshot = not row["isolation"].startswith("read")
         if self._state is None or self._state.epoch != row["epoch"]:
             self._state = State(self._db, self, self._state)
@@ -67,7 +73,7 @@ class Gate:
             activity = self.activity[table]
             activity.has_retractions = row["has_retractions"]
             activity.allowed.clear()
-            activity.frame(row["depth"]).enter()
+            activity.frames[row["depth"]].enter()
         return self._state
 
     def depth(self) -> int:
@@ -75,6 +81,8 @@ class Gate:
         return int(self._db.scalar("SELECT pg_trigger_depth()")) if self._nested else 1
 
     def begin(self, td: dict[str, Any]) -> None:
+        if self._is_subscription and self._is_replicating():
+            return
         name = td["args"][0]
         try:
             state = self.refresh(name)
@@ -82,21 +90,27 @@ class Gate:
             if not self._ids_are_fresh:
                 lineage.require_fresh_ids(self._db)
                 self._ids_are_fresh = True
-            if self.old_snapshot:
-                fence = fences.policy(state.deployed.version + 1)
-                fences.probe(self._db, "a new policy was deployed", "VALUES ($1)", fence)
+            if self.old_snapshot and fences.is_hidden(
+                self._db, fences.policy(state.deployed.version + 1)
+            ):
+                message = "a new policy was deployed after this transaction began"
+                raise GateError(RETRY, message, "Retry it.")
         except GateError as error:
             raise self._db.raised(error) from None
 
     def judge(self, td: dict[str, Any]) -> str | None:
+        if self._is_subscription and self._is_replicating():
+            return None
         name = td["args"][0]
         judge, activity = self._judges.get(name) or self._began(name), self.activity[name]
         activity.rows += 1
+        frame = activity.frames[self.depth() if self._nested else 1]
+        old, row = td["old"], td["new"]
         try:
-            if td["old"] is None:
-                changes = judge.insert(td["new"], activity)
-            else:
-                changes = judge.update(td["old"], td["new"], activity)
+            if old is None:
+                changes = judge.insert(row, activity, frame)
+            elif changes := judge.update(old, row, activity, frame):
+                changes = {name: value for name, value in changes.items() if row[name] != value}
         except GateError as error:
             changes = judge.rows.raising(error)
         if changes is None:
@@ -105,17 +119,25 @@ class Gate:
         td["new"] = changes
         return "MODIFY"
 
-    def finish(self, td: dict[str, Any]) -> None:
-        name = td["args"][0]
-        judge, activity = self._began(name), self.activity[name]
+    def finish(self, name: str, operation: str) -> list[str]:
+        """The work for the table's finish trigger."""
+        if self._is_subscription and self._is_replicating():
+            return []
+        judge, activity = self._judges.get(name) or self._began(name), self.activity[name]
         try:
             self.audit.flush()
-            frame = activity.frame(self.depth())
-            frame.leave()
-            judge.refusals.sum_up(frame)
-            judge.applications.record(td["event"], td["relid"], activity)
         except GateError as error:
             raise self._db.raised(error) from None
+        frame = activity.frames[self.depth()]
+        frame.leave()
+        if frame.refused:
+            judge.refusals.sum_up(frame)
+        steps = judge.applications.steps(operation, activity, self.old_snapshot, self.reloaded)
+        return [str(lineage.now()), self.who_json, *steps]
+
+    def _is_replicating(self) -> bool:
+        """Whether these rows were judged on a publisher."""
+        return bool(self._db.scalar("SELECT linkgate._is_replicating()"))
 
     def _began(self, table: str) -> Judge:
         if self._state is None:
