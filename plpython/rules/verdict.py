@@ -41,6 +41,8 @@ class Rules:
         self.factors = factors
         self.scales = Scales(policy)
         self._verdicts: dict[tuple[Any, ...], Verdict] = {}
+        # Equal verdicts are one object, so the caches that they are keys of compare nothing.
+        self._distinct: dict[Verdict, Verdict] = {}
         self.against = lru_cache(maxsize=_CACHED_VERDICTS)(self._against)
 
     def appraise(
@@ -49,25 +51,24 @@ class Rules:
         """The verdict on a new link. `errors` are those found in the rest of the row."""
         score, tier, evidence, method, matcher, context = claim
         weighing = self.scales.weigh(evidence, now)
-        if errors or weighing.errors:
+        level, corroborated, empty, evidence_errors, _, _, _ = weighing
+        if errors or evidence_errors:
             errors = (
                 *field_errors(score, tier, method, matcher, context),
-                *weighing.errors,
+                *evidence_errors,
                 *errors,
             )
             return Verdict(BLOCK, "invalid_fields", (), errors), weighing
         # Weights vary without end, but what follows from them does not.
-        case = (
-            score, tier, method, matcher, context,
-            weighing.level, weighing.corroborated, weighing.empty,
-        )  # fmt: skip
+        case = (score, tier, method, matcher, context, level, corroborated, empty)
         verdict = self._verdicts.get(case)
         if verdict is None:
             verdict = self._appraise(claim, weighing)
             if len(self._verdicts) >= _CACHED_VERDICTS:
                 self._verdicts.clear()
+                self._distinct.clear()
             if not verdict.errors:
-                self._verdicts[case] = verdict
+                verdict = self._verdicts[case] = self._distinct.setdefault(verdict, verdict)
         return verdict, weighing
 
     def _appraise(self, claim: Claim, weighing: Weighing) -> Verdict:

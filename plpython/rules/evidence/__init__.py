@@ -1,13 +1,13 @@
 """Weighs a claim's evidence. This runs for every row written, so the usual case is kept short."""
 
-import re
 from collections.abc import Sequence
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..names import describe
 from ..policy import Policy
 from ..policy.keys import LEVELS
+from ..tuples import make
 from .analysis import Analysis
 from .independence import enough_untied, ties_of
 from .levels import ACTIONS, MODERATE, STALE, UNDATED, age_class, clear_level, exact_balance, grade
@@ -25,37 +25,21 @@ _SHORT_TEXT = 8192
 _CACHED_PROFILES = 4096
 _CACHED_NAME_LENGTH = 200
 _NEEDS_ANALYSIS = frozenset({"derived_from", "inference_steps", "compacted"})
-_CACHED_SHAPES = 8192
-_LONGEST_SHAPE = 1000
-_decode_from_start = DECODER.raw_decode
-# As jsonb prints a weight that is plainly above zero and far from overflowing.
-_around_positive_weights = re.compile(
-    r'"weight": (?:0\.0{0,9}[1-9][0-9]{0,30}|[1-9][0-9]{0,9}(?:\.[0-9]{1,30})?)(?=[,}])'
-).split
+_decode_at = DECODER.scan_once  # type: ignore[attr-defined]
 
 # What a name, source and origin imply: the level in each age class, and the ties.
 _Profile = tuple[tuple[int, ...], frozenset[str]]
-# Evidence text without its positive weights. Those cannot matter where every signal has the same
-# level and none speaks against, so a matcher's usual evidence is parsed only once.
-_Shape = tuple[str, ...]
 
 
-class Weighing:
-    __slots__ = ("_subject", "corroborated", "empty", "errors", "level")
-
-    def __init__(
-        self,
-        subject: tuple[str | None, float, Policy],
-        level: str,
-        corroborated: bool,
-        empty: bool = False,
-        errors: Sequence[str] = (),
-    ) -> None:
-        self._subject = subject
-        self.level = level
-        self.corroborated = corroborated
-        self.empty = empty
-        self.errors = errors
+class Weighing(NamedTuple):
+    level: str
+    corroborated: bool
+    empty: bool
+    errors: Sequence[str]
+    # What was weighed, when, and under which policy.
+    text: str | None
+    now: float
+    policy: Policy
 
     def action(self, stakes: str) -> str:
         """Raises ValueError for stakes that do not exist."""
@@ -73,7 +57,7 @@ class Weighing:
         verdict = {"level": self.level, "action": self.action(stakes)}
         if self.errors:
             return verdict | report_on_invalid(self.errors)
-        return verdict | report(Analysis(*self._subject), stakes, claimed_score)
+        return verdict | report(Analysis(self.text, self.now, self.policy), stakes, claimed_score)
 
 
 class Scales:
@@ -82,15 +66,9 @@ class Scales:
         self._wanted = policy.gate.min_independent_signals
         self._max_skew = policy.gate.max_clock_skew
         self._profiles: dict[object, _Profile] = {}
-        self._shapes: dict[_Shape, tuple[str, bool]] = {}
 
     def weigh(self, text: str | None, now: float) -> Weighing:
         """`text` is the column's text, or None for NULL. `now` is Unix seconds. Never raises."""
-        shape = None
-        if text and len(text) <= _LONGEST_SHAPE and "observed_at" not in text and "\\" not in text:
-            shape = tuple(_around_positive_weights(text))
-            if known := self._shapes.get(shape):
-                return Weighing((text, now, self._policy), known[0], known[1])
         if (
             text
             and len(text) <= _SHORT_TEXT
@@ -98,21 +76,21 @@ class Scales:
             and (("\\" not in text and text.isascii()) or fits_jsonb(text))
         ):
             try:
-                if weighing := self._weigh_ordinary(text, now, shape):
+                if weighing := self._weigh_ordinary(text, now):
                     return weighing
-            except (InvalidEvidence, KeyError, TypeError, ValueError):
+            except (InvalidEvidence, KeyError, StopIteration, TypeError, ValueError):
                 pass  # The analysis says what is wrong.
         subject = (text, now, self._policy)
         try:
             analysis = Analysis(*subject)
         except InvalidEvidence as invalid:
-            return Weighing(subject, "unknown", False, errors=invalid.errors)
+            return Weighing("unknown", False, False, invalid.errors, *subject)
         empty = not analysis.signals
-        return Weighing(subject, LEVELS[analysis.level], analysis.corroborated, empty)
+        return Weighing(LEVELS[analysis.level], analysis.corroborated, empty, (), *subject)
 
-    def _weigh_ordinary(self, text: str, now: float, shape: _Shape | None) -> Weighing | None:
+    def _weigh_ordinary(self, text: str, now: float) -> Weighing | None:
         """One pass over signals that stand alone. None leaves the answer to the analysis."""
-        items, end = _decode_from_start(text)
+        items, end = _decode_at(text, 0)
         if end != len(text) or type(items) is not list or not items:
             return None
         profiles = self._profiles
@@ -122,7 +100,9 @@ class Scales:
             weight, key, age = item["weight"], item["signal_name"], UNDATED
             if type(weight) is not float or not -inf < weight < inf:
                 return None
-            if len(item) > 2:
+            if len(item) == 3 and "source" in item:
+                key = (key, item["source"], None)
+            elif len(item) > 2:
                 if not _NEEDS_ANALYSIS.isdisjoint(item):
                     return None
                 key = (key, item.get("source"), item.get("origin"))
@@ -148,11 +128,9 @@ class Scales:
             (wanted == 2 and corroborating[0].isdisjoint(corroborating[1]))
             or enough_untied(tuple(corroborating), wanted)
         )
-        if shape and len(shape) > len(items) and not against and min(levels) == max(levels):
-            if len(self._shapes) >= _CACHED_SHAPES:
-                self._shapes.clear()
-            self._shapes[shape] = (LEVELS[link_level], corroborated)
-        return Weighing((text, now, self._policy), LEVELS[link_level], corroborated)
+        return make(
+            Weighing, (LEVELS[link_level], corroborated, False, (), text, now, self._policy)
+        )
 
     def _profile(self, key: object, item: dict[str, Any], now: float) -> _Profile:
         signal = read_signal(item, now, self._max_skew)

@@ -12,8 +12,6 @@ from ...rules.claims import Claim
 from ...rules.evidence import Weighing
 from ...rules.verdict import Verdict
 
-make = tuple.__new__  # NamedTuple's own constructor is several times slower
-
 
 class Decision(NamedTuple):
     row: dict[str, Any]

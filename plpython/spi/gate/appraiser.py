@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from ...rules.claims import Claim, age_errors, flag_errors, wrong
 from ...rules.names import quote
+from ...rules.tuples import make
 from ...rules.verdict import Rules
 from ..backend import Backend, Row
 from ..layout import Layout
-from .activity import Decision, make
+from .activity import Decision
 
 if TYPE_CHECKING:
     from .triggers import Gate

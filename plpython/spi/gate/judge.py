@@ -4,14 +4,15 @@ from operator import itemgetter
 from time import time
 from typing import TYPE_CHECKING
 
-from ...rules.claims import Claim, age_errors, flag_errors, same_claim, unix_seconds
+from ...rules.claims import CLAIMED_FIELDS, Claim, age_errors, flag_errors, same_claim, unix_seconds
 from ...rules.policy import Table
+from ...rules.tuples import make
 from ...rules.verdict import BLOCK, HOLD, PASS, STAGE, retracted, with_improvement
 from ..backend import Backend, Row, to_json
 from ..errors import SHEDS_HISTORY, GateError
 from ..layout import Layout
 from ..review import queue
-from .activity import Activity, Decision, Frame, Ticket, make
+from .activity import Activity, Decision, Frame, Ticket
 from .applications import DEFERRED, DUE, LEGACY, Applications
 from .appraiser import Appraiser
 from .link_rows import LinkRows
@@ -38,11 +39,14 @@ class Judge:
         self.retractions = Retractions(db, self.layout)
 
         self._key_values = itemgetter(*table.key)
+        self._key_as_text = ("text",) * len(table.key)
         self._reviewed, self._flag = self.column["last_reviewed"], self.column["requires_review"]
         self._stamp, self._version = self.column["link_stamp"], self.column["link_version"]
-        # Everything that an appraisal reads but the key, the score and the tier.
-        others = ("evidence", "match_method", "matcher", "context")
-        self._rest = itemgetter(self._reviewed, self._flag, *(self.column[f] for f in others))
+        self._hold = self.column["link_hold"]
+        score, tier, *others = (self.column[field] for field in CLAIMED_FIELDS)
+        self._score, self._tier = score, tier
+        # Everything else that an appraisal reads.
+        self._rest = itemgetter(*table.key, self._reviewed, self._flag, *others)
 
     def insert(self, row: Row, activity: Activity, frame: Frame) -> Row | None:
         gate, rows = self._gate, self.rows
@@ -61,7 +65,7 @@ class Judge:
                 self.refusals.collect(decision)
             if row[self._flag]:
                 activity.flagged = True
-            changes = rows.new_link(claim.score, claim.tier, verdict)
+            changes = rows.inserted(claim.score, claim.tier, row[self._hold], verdict)
             if verdict.action == PASS:
                 return changes
             # A dropped row would never reach its upsert's update, which must hold the stored link.
@@ -85,14 +89,15 @@ class Judge:
         if gate.tickets and (ticket := self._ticket(row)):
             return self._on_ticket(ticket, old, row, activity)
 
+        if insert and self._is_excluded(row, insert):  # and so is appraised already
+            if gate.collectors:
+                self.refusals.uncollect()
+            return self._against(old, make(Decision, (row, *insert[1:])), activity)
+
         written = rows.claim_of(row)
         if insert and self._same_key(insert.row, row):
             if gate.collectors:
                 self.refusals.uncollect()
-            verdict = insert.verdict
-            excluded = written.score == verdict.score and written.tier == verdict.tier
-            if excluded and self._rest(row) == self._rest(insert.row):  # so it is judged already
-                return self._against(old, make(Decision, (row, *insert[1:])), activity)
             if claim := _upserted(insert, written, rows.claim_of(old), rows.claimed(old)):
                 return self._partly_upserted(old, row, claim, insert.row, activity)
 
@@ -107,6 +112,15 @@ class Judge:
     def reappraise(self, stored: Row) -> Decision:
         reviewed = unix_seconds(stored[self._reviewed])
         return self.appraise(stored, self.rows.claimed(stored), reviewed, from_writer=False)
+
+    def _is_excluded(self, row: Row, insert: Decision) -> bool:
+        """Whether an upsert's SET list took the whole claim from its insert."""
+        inserted, _, verdict, _, _ = insert
+        return bool(
+            row[self._score] == verdict.score
+            and row[self._tier] == verdict.tier
+            and self._rest(row) == self._rest(inserted)
+        )
 
     def _partly_upserted(
         self, old: Row, row: Row, claim: Claim, inserted: Row, activity: Activity
@@ -133,10 +147,10 @@ class Judge:
             activity.touched = True
             item = self._db.as_owner(lambda: queue.hold(self._db, self, old, decision))
             self.refusals.refuse(decision._replace(item=item), activity, *purpose)
-            return rows.as_stored({self._flag: True, self.column["link_hold"]: item})
+            return rows.as_stored({self._flag: True, self._hold: item})
         if self._gate.collectors:
             self.refusals.collect(decision)
-        if rows.cause(old, decision) is None:
+        if rows.repeats(old, decision):
             activity.touched = True
             return rows.unchanged(old, row)
         activity.reclaimed = True
@@ -186,8 +200,8 @@ class Judge:
         self.refusals.collect(decision)
         if decision.verdict.action == PASS:
             activity.reclaimed = True
-            hold = self.column["link_hold"]
-            return self.rows.next_version(old, claim, verdict, "adopted") | {hold: old[hold]}
+            changes = self.rows.next_version(old, claim, verdict, "adopted")
+            return changes | {self._hold: old[self._hold]}
         activity.touched = True
         stored = decision._replace(claim=self.rows.claim_of(old))
         self._db.as_owner(lambda: queue.legacy(self._db, self, stored))
@@ -207,8 +221,9 @@ class Judge:
 
     def _exists(self, row: Row) -> bool:
         layout = self.layout
-        values = layout.key_values(layout.key_of(self._db, row))
-        return bool(self._db.query(layout.exists_sql, *values))
+        key = row if layout.has_plain_key else layout.key_of(self._db, row)
+        values = map(key.__getitem__, layout.table.key)
+        return bool(self._db.query(layout.exists_sql, *values, types=self._key_as_text))
 
     def _ticket(self, row: Row) -> Ticket | None:
         return self._gate.tickets.pop((self.name, to_json(self.layout.key_of(self._db, row))), None)

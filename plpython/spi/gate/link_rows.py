@@ -6,14 +6,18 @@ from operator import itemgetter
 from typing import Any
 
 from ...rules.claims import CLAIMED_FIELDS, Claim, same_claim
+from ...rules.tuples import make
 from ...rules.verdict import Stored, Verdict
 from ..backend import Backend, Row, to_json
 from ..deploy.guardable import GATE_OWNED
 from ..errors import GateError
 from ..layout import Layout
-from .activity import Decision, Ticket, make
+from .activity import Decision, Ticket
 from .applications import LEGACY
 from .earlier_claims import EarlierClaims
+
+_CACHED_CHANGES = 20_000
+_NO_VERDICT = (None, LEGACY)
 
 
 class LinkRows:
@@ -26,11 +30,14 @@ class LinkRows:
         self._claim_columns = [column[field] for field in CLAIMED_FIELDS]
         self._claim = itemgetter(*self._claim_columns)
         self._claimed_pair = itemgetter(column["claimed_score"], column["claimed_tier"])
-        self._history = itemgetter(*self._claim_columns[:2], column["link_hold"])
+        self._history_columns = (*self._claim_columns[:2], column["link_hold"])
+        self._history = itemgetter(*self._history_columns)
         self._stamp, self._flag = column["link_stamp"], column["requires_review"]
         self._version = column["link_version"]
         self._kept = [*self._claim_columns[:2], *(column[field] for field in GATE_OWNED)]
-        self.new_link = lru_cache(maxsize=20_000)(self._new_link)
+        self._claimed_score = column["claimed_score"]
+        self.new_link = lru_cache(maxsize=_CACHED_CHANGES)(self._new_link)
+        self.inserted = lru_cache(maxsize=_CACHED_CHANGES)(self._inserted)
 
     def claim_of(self, row: Row) -> Claim:
         return make(Claim, self._claim(row))
@@ -43,13 +50,17 @@ class LinkRows:
         return make(Claim, self._earlier.claimed_pair(row, claim[:2]) + claim[2:])
 
     def has_verdict(self, row: Row) -> bool:
-        return row[self._stamp] not in (None, LEGACY)
+        return row[self._stamp] not in _NO_VERDICT
 
     def history(self, row: Row) -> Stored:
         score, tier, hold = self._history(row)
-        if not self.has_verdict(row):
+        if row[self._stamp] in _NO_VERDICT:
             score = tier = None
         return make(Stored, (score, tier, hold is not None))
+
+    def repeats(self, old: Row, decision: Decision) -> bool:
+        """Whether the claim and its verdict are the stored ones."""
+        return decision.claim.score == old[self._claimed_score] and not self.cause(old, decision)
 
     def cause(self, old: Row, decision: Decision) -> str | None:
         """Why the verdict is not the stored one. None where nothing at all differs."""
@@ -88,6 +99,12 @@ class LinkRows:
             column["link_legacy"]: False,
             self._stamp: to_json(self.stamp(verdict, *purpose)),
         }
+
+    def _inserted(self, score: int, tier: str, hold: int | None, verdict: Verdict) -> Row:
+        """new_link, without what a row with this score, tier and hold has already."""
+        has = dict(zip(self._history_columns, (score, tier, hold), strict=True))
+        changes = self._new_link(score, tier, verdict).items()
+        return {name: value for name, value in changes if (name, value) not in has.items()}
 
     def next_version(self, old: Row, claim: Claim, verdict: Verdict, *purpose: str) -> Row:
         changes = self.new_link(claim.score, claim.tier, verdict, *purpose).copy()

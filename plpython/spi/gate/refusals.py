@@ -1,9 +1,11 @@
 """Audits a blocked or held write, and tells the client."""
 
+from json.encoder import encode_basestring
 from typing import TYPE_CHECKING, Any
 
 from ...rules.lineage.events import audit_digest
 from ...rules.reports import explains_evidence, report
+from ...rules.tuples import make
 from ...rules.verdict import HOLD
 from .. import lineage
 from ..backend import Backend, to_json
@@ -27,6 +29,7 @@ class Refusals:
         self._name = judge.name
         self._rejects = judge.layout.table.on_block == "reject"
         self._unaudited = {judge.column[field] for field in (*GATE_OWNED, "evidence")}
+        self._score, self._tier = judge.column["confidence_score"], judge.column["confidence_tier"]
         self._evidence_name = to_json(judge.column["evidence"])
         self._texts: dict[tuple[Any, ...], tuple[str, str]] = {}
 
@@ -52,7 +55,7 @@ class Refusals:
         gate, verdict = self._gate, decision.verdict
         attempt = self.attempt(decision, *purpose)
         gate.audit.add(attempt)
-        if self.collect(decision):
+        if gate.collectors and self.collect(decision):
             return None
         held = verdict.action == HOLD
         refused = activity.frames[gate.depth()].refused
@@ -110,8 +113,8 @@ class Refusals:
         return {name: value for name, value in members.items() if value is not None}
 
     def attempt(self, decision: Decision, *purpose: str, attempted: str | None = None) -> Attempt:
-        row, claim, verdict, *_ = decision
-        judge, who = self._judge, self._gate.who
+        row, claim, verdict, _, _ = decision
+        judge, gate = self._judge, self._gate
         key = to_json(judge.layout.key_of(self._db, row))
         evidence = evidence_json(claim.evidence, verdict.step is not None)
         if attempted is None:
@@ -119,13 +122,12 @@ class Refusals:
             for name in self._unaudited:
                 values.pop(name, None)
             # An upsert's row holds a calibrated score by now.
-            values[judge.column["confidence_score"]] = claim.score
-            values[judge.column["confidence_tier"]] = claim.tier
+            values[self._score], values[self._tier] = claim.score, claim.tier
             attempted = f"{row_json(values)[:-1]},{self._evidence_name}:{evidence}}}"
         report, members = self._report_and_members(decision, purpose)
         report = f'{report[:-1]},"key":{key}}}'
-        body = f'{members[:-1]},"audit":"{audit_digest(report, attempted)}",{self._gate.who_json}'
-        return Attempt(
+        body = f'{members[:-1]},"audit":"{audit_digest(report, attempted)}",{gate.who_json}'
+        fields = (
             str(lineage.now()),
             verdict.action,
             self._name,
@@ -133,11 +135,12 @@ class Refusals:
             f'{body},"evidence":{evidence}}}' if verdict.step else body + "}",
             "" if claim.score is None else str(claim.score),
             str(verdict.reason),
-            to_json(who["role"]),
+            encode_basestring(gate.who["role"]),
             str(judge.policy_version),
             report,
             attempted,
         )
+        return make(Attempt, fields)
 
     def _report_and_members(self, decision: Decision, purpose: tuple[str, ...]) -> tuple[str, str]:
         _, claim, verdict, _, item = decision

@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import suppress
 from hashlib import sha256
 from math import isfinite
 from typing import Any
@@ -40,10 +39,12 @@ def bounded(value: Any) -> Any:
 
 
 def row_json(values: dict[str, Any]) -> str:
-    with suppress(TypeError, ValueError):  # most rows hold nothing that needs converting
+    try:  # most rows hold nothing that needs converting
         text = to_json(values)
         if len(text) <= MAX_BYTES:
             return text
+    except (TypeError, ValueError):
+        pass
     return to_json({name: bounded(value) for name, value in values.items()})
 
 
