@@ -33,6 +33,8 @@ def test_a_stored_row_holds_the_verdict_and_ignores_what_the_gate_owns(db):
         "claimed_score": 1,
         "evidence_level": "verified",
         "link_version": 9,
+        "link_hold": 7,
+        "link_legacy": True,
         "link_stamp": "{",
     }
     assert insert(db, claim(score=90, **forged)) == 1
@@ -40,6 +42,7 @@ def test_a_stored_row_holds_the_verdict_and_ignores_what_the_gate_owns(db):
     assert (row["confidence_score"], row["confidence_tier"]) == (76, "PROBABLE")
     assert (row["claimed_score"], row["claimed_tier"]) == (90, "VERIFIED")
     assert (row["evidence_level"], row["link_version"]) == ("moderate", 1)
+    assert (row["link_hold"], row["link_legacy"]) == (None, False)
     (event,) = events(db, "application")
     assert event["link_key"] == key()
     assert (event["body"]["score"], event["body"]["stamp"][3]) == (76, 8500)

@@ -46,7 +46,7 @@ class Judge:
         score, tier, *others = (self.column[field] for field in CLAIMED_FIELDS)
         self._score, self._tier = score, tier
         # Everything else that an appraisal reads.
-        self._rest = itemgetter(*table.key, self._reviewed, self._flag, *others)
+        self._rest = itemgetter(self._reviewed, self._flag, *[*table.key, *others])
 
     def insert(self, row: Row, activity: Activity, frame: Frame) -> Row | None:
         gate, rows = self._gate, self.rows
