@@ -2,11 +2,13 @@
 DO $$
 DECLARE
     wanted record;
+    own constant text[] := '{linkgate_owner, linkgate_proxy, linkgate_publisher}';
 BEGIN
     FOR wanted IN
         SELECT * FROM (VALUES
-            ('linkgate_owner', false), ('linkgate_proxy', true), ('linkgate_admin', false),
-            ('linkgate_reviewer', false), ('linkgate_auditor', false), ('linkgate_reader', false)
+            ('linkgate_owner', false), ('linkgate_proxy', true), ('linkgate_publisher', false),
+            ('linkgate_admin', false), ('linkgate_reviewer', false), ('linkgate_auditor', false),
+            ('linkgate_reader', false)
         ) AS role (name, bypasses_rls)
     LOOP
         BEGIN
@@ -16,7 +18,7 @@ BEGIN
         EXCEPTION WHEN duplicate_object OR unique_violation THEN
             NULL;
         END;
-        IF wanted.name IN ('linkgate_owner', 'linkgate_proxy') AND EXISTS (
+        IF wanted.name = ANY (own) AND EXISTS (
             SELECT FROM pg_roles
             WHERE rolname = wanted.name
               AND (rolsuper OR rolcanlogin OR rolcreaterole OR rolcreatedb OR rolreplication
@@ -29,10 +31,10 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Users' code can run as the proxy, so neither of the gate's own roles may borrow rights.
+    -- Users' code can run as the proxy, so none of the gate's own roles may borrow rights.
     FOR wanted IN
         SELECT roleid::regrole AS role, member::regrole, grantor::regrole FROM pg_auth_members
-        WHERE member IN ('linkgate_owner'::regrole, 'linkgate_proxy'::regrole)
+        WHERE member = ANY (own::regrole[])
     LOOP
         EXECUTE format('REVOKE %s FROM %s', wanted.role, wanted.member) || CASE
             WHEN current_setting('server_version_num')::integer >= 160000

@@ -142,7 +142,7 @@ BEGIN
                 WHERE ev_class = pg_class.oid AND refclassid = 'pg_class'::regclass) AS sources,
                 relname
             FROM pg_class WHERE oid = ANY (relations) AND relpersistence <> 't'
-              AND pg_get_userbyid(relowner) = 'linkgate_owner'
+              AND pg_get_userbyid(relowner) IN ('linkgate_owner', 'linkgate_publisher')
         LOOP
             IF EXISTS (
                 SELECT FROM linkgate._guarded_relations

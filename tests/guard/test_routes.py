@@ -71,7 +71,7 @@ BY_OWNERSHIP = [
     f"DROP POLICY linkgate_auditor_reads ON {TABLE}",
     f"REVOKE SELECT ON {TABLE} FROM linkgate_proxy",
     f"REVOKE SELECT (evidence) ON {TABLE} FROM linkgate_auditor",
-    f"REVOKE ALL ON {TABLE} FROM linkgate_owner",
+    f"REVOKE ALL ON {TABLE} FROM linkgate_publisher",
     "REVOKE USAGE ON SCHEMA db2 FROM linkgate_auditor",
     f"SAVEPOINT inner_work; REVOKE UPDATE ON {TABLE} FROM linkgate_proxy",
 ]
@@ -177,6 +177,7 @@ def test_a_superuser_is_refused_too_whatever_the_settings(db, owner):
             "GRANT CREATE ON SCHEMA linkgate TO PUBLIC",
             "DROP OWNED BY linkgate_auditor",
             "DROP OWNED BY linkgate_owner CASCADE",
+            "DROP OWNED BY linkgate_publisher CASCADE",
             "ALTER SCHEMA linkgate RENAME TO other",
             "ALTER SCHEMA linkgate OWNER TO CURRENT_USER",
             "DROP SCHEMA linkgate CASCADE",
@@ -339,3 +340,12 @@ def test_nobody_changes_the_function_that_writes_a_tables_lineage(db):
     assert_refused(db, ON_FINISHER)
     insert(db, claim(1))
     assert (drift(db), len(events(db, "application"))) == ([], 1)
+
+
+def test_a_row_policy_cannot_borrow_rights_on_the_lineage_from_the_view(db, owner):
+    db.execute(f"GRANT SELECT ON {VIEW} TO {owner.info.user}")
+    owner.execute(f"{ALTER} ENABLE ROW LEVEL SECURITY")
+    owner.execute(f"CREATE POLICY shown ON {TABLE} USING (true)")
+    assert scalar(owner, f"SELECT count(*) FROM {VIEW}") == 1
+    owner.execute(f"ALTER POLICY shown ON {TABLE} USING (EXISTS (SELECT FROM linkgate.lineage))")
+    assert outcome(owner, f"SELECT FROM {VIEW}") == "42501"

@@ -202,6 +202,7 @@ def _warnings(connection: Connection, found: Status, release: dict[str, Any]) ->
     for member, role in connection.execute(
         "SELECT DISTINCT pg_get_userbyid(member), pg_get_userbyid(roleid) FROM pg_auth_members"
         " WHERE pg_get_userbyid(roleid)"
-        " IN ('linkgate_owner', 'linkgate_proxy', 'pg_write_all_data') ORDER BY 1, 2"
+        " IN ('linkgate_owner', 'linkgate_proxy', 'linkgate_publisher', 'pg_write_all_data')"
+        " ORDER BY 1, 2"
     ):
         yield f"Role {member} is a member of {role}, and so can go round the gate."

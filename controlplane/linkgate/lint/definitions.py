@@ -11,7 +11,7 @@ from linkgate.lint.tokens import Kind
 _IN_A_SCHEMA = "view|function|procedure|routine|aggregate|sequence|index|type|domain|statistics"
 _MODIFIERS = "global|local|temp|temporary|unlogged|unique|recursive|materialized|foreign|constraint"
 _NEEDED_EXTENSIONS = ("plpython3u", "dblink", "plpgsql")
-_INTERNAL_ROLES = ("linkgate_owner", "linkgate_proxy")
+_INTERNAL_ROLES = ("linkgate_owner", "linkgate_proxy", "linkgate_publisher")
 
 
 def judge_unknown(cursor: Cursor, guarded: Guarded) -> Iterator[Fault]:

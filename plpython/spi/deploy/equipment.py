@@ -274,9 +274,10 @@ def _of_rights(db: Backend, layout: Layout) -> Iterator[Fault]:
         *((role, "USAGE", schema, []) for role in ("linkgate_proxy", *READERS)),
         *(("linkgate_proxy", each, table, []) for each in ("SELECT", "INSERT", "UPDATE", "DELETE")),
         *((role, "SELECT", table, protected_columns(layout)) for role in _AUDITORS),
-        # linkgate_owner is subject to row-level security, so the view's readers are too.
+        # The publisher is subject to row-level security, so the view's readers are too. Subqueries
+        # in those policies get its rights, which is why it has no others.
         (
-            "linkgate_owner",
+            "linkgate_publisher",
             "SELECT",
             table,
             [*_published(layout), layout.table.columns["link_legacy"]],
@@ -296,7 +297,7 @@ def _published(layout: Layout) -> list[str]:
 def _view(db: Backend, layout: Layout) -> Row | None:
     rows = db.query(
         """SELECT pg_class.oid::int8, pg_get_viewdef(pg_class.oid) AS definition,
-                  relowner = 'linkgate_owner'::regrole AS ours,
+                  relowner = 'linkgate_publisher'::regrole AS ours,
                   reloptions = '{security_barrier=true}' AS intact,
                   ARRAY(SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
                         FROM aclexplode(relacl) WHERE privilege_type = 'SELECT') AS readers
@@ -334,13 +335,13 @@ def _of_view(db: Backend, layout: Layout) -> Iterator[Fault]:
     ):
         return
     types = dict(_columns(db, {"oid": layout.oid}))
-    # Another's view is never taken over: its rules would then run as linkgate_owner.
+    # Another's view is never taken over: its rules would then run as the publisher.
     fits = not view or (view["ours"] and _columns(db, view) == [(c, types[c]) for c in published])
     readers = dict.fromkeys([*READERS, *(view["readers"] if view and view["ours"] else [])])
     repair = [
         *([] if fits else [f"DROP VIEW {name}"]),
         f"CREATE OR REPLACE VIEW {name} WITH (security_barrier = true) AS {query}",
-        f"ALTER VIEW {name} OWNER TO linkgate_owner",
+        f"ALTER VIEW {name} OWNER TO linkgate_publisher",
         f"COMMENT ON VIEW {name} IS 'The links that passed the gate, with the scores they earned.'",
         f"GRANT SELECT ON {name} TO {', '.join(readers)}",
     ]

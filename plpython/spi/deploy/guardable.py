@@ -113,7 +113,8 @@ def _of_relations(db: Backend, layout: Layout) -> Iterator[str]:
         yield f"It is in a system schema: ALTER TABLE {layout.name} SET SCHEMA public;"
     for row in db.query(
         "SELECT oid::regclass::text AS name, relkind, relpersistence, reloftype <> 0 AS typed,"
-        " pg_get_userbyid(relowner) IN ('linkgate_owner', 'linkgate_proxy') AS ours,"
+        " pg_get_userbyid(relowner)"
+        " IN ('linkgate_owner', 'linkgate_proxy', 'linkgate_publisher') AS ours,"
         " EXISTS (SELECT FROM pg_inherits WHERE inhrelid = oid AND inhdetachpending) AS leaving"
         f" FROM pg_class WHERE oid IN ({TREE_SQL})",
         layout.oid,

@@ -126,7 +126,7 @@ def unguard(db: Backend, table: Table) -> None:
             f"DROP POLICY IF EXISTS {equipment.AUDIT_POLICY} ON {name}",
             f"DROP POLICY IF EXISTS {quote(equipment.PIN_POLICY)} ON {name}",
             f"REVOKE ALL ON {name}"
-            " FROM linkgate_proxy, linkgate_owner, linkgate_auditor, linkgate_admin",
+            " FROM linkgate_proxy, linkgate_publisher, linkgate_auditor, linkgate_admin",
             f"ALTER TABLE {name} "
             + ", ".join(f"DROP COLUMN IF EXISTS {quote(table.columns[f])}" for f in BOOKKEEPING),
         ]
