@@ -11,6 +11,7 @@ TO PUBLIC;
 
 -- The gate's own roles
 GRANT EXECUTE ON FUNCTION linkgate._as_proxy, linkgate._as_superuser TO linkgate_owner;
+GRANT EXECUTE ON FUNCTION linkgate._cascading TO linkgate_proxy;
 GRANT SELECT ON linkgate.retractions TO linkgate_proxy;
 GRANT USAGE ON linkgate.event_ids TO linkgate_proxy;
 

@@ -94,9 +94,17 @@ class Layout:
         return key_sql((KeyColumn(c.name, c.type) for c in self.key_columns), row)
 
     @cached_property
-    def key_record(self) -> str:
-        """The key as a column definition list."""
-        return ", ".join(f"{quote(c.name)} {c.lookup_type}" for c in self.key_columns)
+    def respelled_key_sql(self) -> str:
+        """Gives the key that is the JSON in $1. The lineage spells a jsonb value as its text."""
+        columns = [(quote(c.name), c.lookup_type, c.type == "jsonb") for c in self.key_columns]
+        given = ", ".join(
+            f"{name} {'text' if is_json else type}" for name, type, is_json in columns
+        )
+        typed = ", ".join(f"given.{name}::{type}" for name, type, _ in columns)
+        return (
+            f"SELECT {self.key_sql('link')}"
+            f" FROM (SELECT {typed} FROM jsonb_to_record($1::jsonb) AS given ({given})) AS link"
+        )
 
     @cached_property
     def match_sql(self) -> str:
@@ -172,9 +180,5 @@ def canonical_key(db: Backend, layout: Layout, key: str | None) -> str:
             f"Give a JSON object with exactly these members, none null: {', '.join(names)}.",
         )
     if not all(c.type == "text" and type(given[c.name]) is str for c in layout.key_columns):
-        spell = (
-            f"SELECT {layout.key_sql('link')}"
-            f" FROM jsonb_to_record($1::jsonb) AS link ({layout.key_record})"
-        )
-        given = json.loads(db.as_proxy(lambda: db.scalar(spell, key)))
+        given = json.loads(db.as_proxy(lambda: db.scalar(layout.respelled_key_sql, key)))
     return to_json({name: given[name] for name in names})

@@ -45,6 +45,25 @@ EXCEPTION
 END
 $$;
 
+-- The foreign key whose action is changing these columns, if any. Only the call stack tells: such an
+-- action runs an UPDATE that PostgreSQL spells with every name quoted and every operator qualified.
+CREATE OR REPLACE FUNCTION linkgate._cascading(guarded oid, changed text[]) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stack text;
+BEGIN
+    GET DIAGNOSTICS stack = PG_CONTEXT;
+    RETURN (
+        SELECT min(conname::text) FROM pg_constraint
+        JOIN pg_class ON pg_class.oid = conrelid
+        JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+        WHERE contype = 'f' AND attname::text = ANY (changed)
+          AND conrelid IN (SELECT guarded UNION SELECT relid FROM pg_partition_tree(guarded))
+          AND strpos(stack, format('"."%s" SET "', replace(relname, '"', '""'))) > 0
+          AND strpos(stack, ' OPERATOR(') > 0);
+END
+$$;
+
 CREATE OR REPLACE FUNCTION linkgate._delete() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

@@ -30,6 +30,13 @@ def test_links(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
+def test_every_import_in_the_manual_works():
+    text = "\n".join(page.read_text() for page in PAGES)
+    imports = re.findall(r"^from linkgate\S* import .*", text, re.MULTILINE)
+    assert imports
+    exec("\n".join(imports), {})
+
+
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in ROOT.glob("docs/*.md") if page.name not in readme] == []

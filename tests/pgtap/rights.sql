@@ -129,6 +129,7 @@ $$
     _begin()                        -         -         -         -         -         -
     _call()                         -         -         -         -         -         -
     _call_as_client()               x         x         x         x         x         x
+    _cascading()                    -         -         -         -         -         x
     _delete()                       -         -         -         -         -         -
     _detached()                     -         -         -         -         -         -
     _dropped()                      -         -         -         -         -         -

@@ -116,6 +116,10 @@ KINDS = {
             "d": "-1 day +2 hours",
         },
     ),
+    "jsonb and array keys": Kind(
+        plain(key="a jsonb, b int[]"),
+        key=lambda n: {"a": {"id": n, "tags": ["x"]}, "b": f"{{{n},2}}"},
+    ),
     "number and byte keys": Kind(
         plain(key="a numeric(8, 3), b float8, c bytea, d char(6), e bool", unique="a, b, c, d, e"),
         key=lambda n: {"a": 1.5, "b": n + 0.1234567890123, "c": "\\x5c00ff", "d": "ab", "e": True},

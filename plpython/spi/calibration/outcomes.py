@@ -27,17 +27,28 @@ _ITEMS = """
     SELECT (item -> 'key')::text AS key,
            CASE jsonb_typeof(item) WHEN 'object' THEN (item - 'key')::text ELSE '{}' END AS rest
     FROM jsonb_array_elements($1::jsonb) WITH ORDINALITY AS items (item, n) ORDER BY n"""
+# Each matcher's latest claim. A table's own trigger can store a later version, and have it logged,
+# before the statement that fired it logs the earlier one.
 _CLAIMS = """
     SELECT n, claim.id
     FROM unnest($2::jsonb[], $3::timestamptz[]) WITH ORDINALITY AS wanted (key, until, n),
     LATERAL (
         SELECT max(id) AS id
-        FROM (SELECT * FROM linkgate.lineage WHERE link_key = wanted.key OFFSET 0) AS event
-        WHERE link_table = $1 AND kind IN ('application', 'hold', 'stage', 'block')
-          AND at <= coalesce(wanted.until, 'infinity')
-          AND NOT (body -> 'stamp')::jsonb ?| '{approved,promoted,rescored}'
-          AND json_typeof(body -> 'stamp') = 'array'
-        GROUP BY body ->> 'matcher'
+        FROM (
+            SELECT id, matcher, version < max(version) OVER (
+                PARTITION BY removals, stamp[1], matcher ORDER BY id) AS overtaken
+            FROM (
+                SELECT id, b.*,
+                       count(*) FILTER (WHERE kind = 'removal') OVER (ORDER BY id) AS removals
+                FROM (SELECT * FROM linkgate.lineage WHERE link_key = wanted.key OFFSET 0) AS event,
+                     json_to_record(body) AS b (matcher text, stamp text[], version int8)
+                WHERE link_table = $1 AND at <= coalesce(wanted.until, 'infinity')
+                  AND kind IN ('application', 'hold', 'stage', 'block', 'removal')
+            ) AS event
+            WHERE NOT stamp && '{approved,promoted,rescored}'
+        ) AS event
+        WHERE overtaken IS NOT TRUE
+        GROUP BY matcher
     ) AS claim
     ORDER BY n, claim.id"""
 

@@ -47,6 +47,10 @@ class Frame:
         self._interrupted.append(self.last_insert)
         self.last_insert = None
 
+    @property
+    def is_open(self) -> bool:
+        return bool(self._interrupted)
+
     def leave(self) -> None:
         self.last_insert = self._interrupted.pop() if self._interrupted else None
 

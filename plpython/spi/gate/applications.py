@@ -22,6 +22,8 @@ DUE = "due"  # asks for the row to be adopted or rescored, which needs a ticket 
 # A plan cached for one row can take quadratic time over thousands.
 _ROWS_FOR_A_CACHED_PLAN = 50
 _KEYS_IN_A_PROBE = 1000
+_PLACE = '"linkgate place"'
+_PLACE_SQL = f"row_number() OVER () AS {_PLACE}"
 
 # `work` is the time, who acted, and then the steps: each a name, or SQL to be planned afresh.
 _FUNCTION = """#variable_conflict use_variable
@@ -83,7 +85,9 @@ class Applications:
     def _for_many_rows(self) -> dict[str, str]:
         return {name: sql(False) for name, sql in self._named.items()}
 
-    def _append(self, few: bool, condition: str) -> str:
+    def _append(self, few: bool, links: str) -> str:
+        """`links` is a FROM clause, with any WHERE, that calls the stored rows `link`."""
+
         def value(field: str) -> str:
             return f"link.{self._layout.field(field)}"
 
@@ -105,7 +109,7 @@ class Applications:
             ',' || {work}[2] || ',"evidence":', {value("evidence")}::jsonb, '}}')"""
         events = (
             f"SELECT {lineage.NEXT_ID}, {work}[1]::int8, 'application', {self._table},"
-            f" {self._key}, {body} FROM new_links AS link WHERE {condition}"
+            f" {self._key}, {body} FROM {links}"
         )
         return lineage.append_statement(events, few)
 
@@ -118,17 +122,19 @@ class Applications:
         if not few:
             retracted = f"EXISTS ({retractions}) AND {retracted}"
         raced = _raising(f"a link in {self._layout.name} was retracted during this statement")
-        return self._append(few, f"CASE WHEN {retracted} THEN {raced} ELSE true END")
+        check = f"CASE WHEN {retracted} THEN {raced} ELSE true END"
+        return self._append(few, f"new_links AS link WHERE {check}")
 
     def _updated_sql(self, few: bool) -> str:
-        return self._append(few, "true")
+        return self._append(few, "new_links AS link")
 
     def _changed_sql(self, few: bool) -> str:
+        """Rows pair by position, not by key: a foreign key's action can update one twice."""
         version, legacy = self._layout.field("link_version"), self._layout.field("link_legacy")
-        new_claims = f"""NOT link.{legacy} AND NOT EXISTS (
-            SELECT FROM old_links AS earlier
-            WHERE {self._layout.key_sql("earlier")} = {self._key}
-              AND earlier.{version}::int8 = link.{version}::int8)"""
+        new_claims = f"""(SELECT {_PLACE_SQL}, * FROM new_links) AS link
+            JOIN (SELECT {_PLACE_SQL}, was.{version} FROM old_links AS was) AS earlier
+            USING ({_PLACE})
+            WHERE NOT link.{legacy} AND link.{version} IS DISTINCT FROM earlier.{version}"""
         return self._append(few, new_claims)
 
     def _fenced_sql(self, few: bool) -> str:
@@ -153,13 +159,16 @@ class Applications:
 
     @cached_property
     def _flagged_sql(self) -> str:
+        flagged = f"""
+            SELECT {self._key} AS key, {_PLACE_SQL} FROM new_links AS link
+            WHERE link.{self._layout.field("requires_review")}"""
         events = f"""
-            SELECT {lineage.NEXT_ID}, $1[1]::int8, 'queue', {self._table}, {self._key},
+            SELECT {lineage.NEXT_ID}, $1[1]::int8, 'queue', {self._table}, key,
                    concat('{{"reason":"flagged","cause":"writer",', $1[2], '}}')
-            FROM new_links AS link
-            WHERE link.{self._layout.field("requires_review")} AND NOT EXISTS (
-                SELECT FROM linkgate.review_items AS item
-                WHERE item.link_table = {self._table} AND item.link_key = {self._key} OFFSET 0)"""
+            FROM (SELECT key FROM ({flagged}) AS link GROUP BY key ORDER BY min({_PLACE})) AS link
+            WHERE NOT EXISTS (
+                SELECT FROM linkgate.review_items
+                WHERE link_table = {self._table} AND link_key = key OFFSET 0)"""
         return f"""WITH {lineage.append_sql(events)}
             INSERT INTO linkgate.review_items
             SELECT id, {self._table}, link_key, id FROM appended"""

@@ -141,6 +141,8 @@ class Judge:
         row, claim, verdict, weighing, _ = decision
         verdict = self.rules.against(verdict, rows.history(old))
         decision = make(Decision, (row, claim, verdict, weighing, None))
+        if verdict.action in (BLOCK, HOLD):
+            self.refusals.forbid_cascade(old, decision, *purpose)
         if verdict.action == BLOCK:
             return self._blocked(decision, activity)
         if verdict.action == HOLD:
@@ -166,6 +168,7 @@ class Judge:
         if errors:
             claim = self.rows.claimed(old)
             decision = Decision(row, claim, *self.rules.appraise(claim, now, errors))
+            self.refusals.forbid_cascade(old, decision)
             return self._blocked(decision, activity)
         activity.touched = True
         return self.rows.unchanged(old, row)

@@ -8,7 +8,7 @@ from ...rules.reports import explains_evidence, report
 from ...rules.tuples import make
 from ...rules.verdict import HOLD
 from .. import lineage
-from ..backend import Backend, to_json
+from ..backend import Backend, Row, to_json
 from ..deploy.guardable import GATE_OWNED
 from ..errors import BLOCKED, GateError
 from .activity import Activity, Decision, Frame
@@ -72,6 +72,29 @@ class Refusals:
             return GateError(BLOCKED, message, hint, attempt.report)
         self._db.plpy.warning(message, detail=attempt.report, hint=hint, sqlstate="01L01")
         return None
+
+    def forbid_cascade(self, old: Row, decision: Decision, *purpose: str) -> None:
+        """Raises where a foreign key's action made this update. PostgreSQL would take the
+        skipped row for changed, and leave it pointing at nothing."""
+        changed = [name for name, value in decision.row.items() if value != old[name]]
+        constraint = self._db.scalar(
+            "SELECT linkgate._cascading($1::oid, $2) WHERE pg_trigger_depth() > 1",
+            self._judge.layout.oid,
+            changed,
+        )
+        if constraint is None:
+            return
+        attempt = self.attempt(decision, *purpose)
+        self._gate.audit.add(attempt)
+        self._gate.audit.flush()
+        raise GateError(
+            BLOCKED,
+            f"linkgate refused the change that {constraint} cascades into {self._name}: "
+            f"{attempt.reason}",
+            "The change is a new claim. Settle any hold on the link, and send it again yourself "
+            "with the new value, before you remove or rename what it refers to.",
+            attempt.report,
+        )
 
     def sum_up(self, frame: Frame) -> None:
         refused = frame.refused

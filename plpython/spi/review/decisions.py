@@ -18,6 +18,16 @@ from . import queue, stored_links
 
 _SEND_AGAIN = "Reject it, and have the matcher send the link again."
 
+# Each version of a stored row has one event.
+_LOGGED_VERSIONS_SQL = """
+    WITH event AS MATERIALIZED (
+        SELECT id, kind, link_table FROM linkgate.lineage WHERE link_key = $2::jsonb
+    )
+    SELECT count(*) FROM event
+    WHERE link_table = $1 AND kind IN ('application', 'legacy')
+      AND id > (SELECT guard_event FROM linkgate.guarded_tables WHERE name = $1)
+      AND id > ALL (SELECT id FROM event WHERE link_table = $1 AND kind = 'removal')"""
+
 
 class _Link:
     """One link under review."""
@@ -261,6 +271,14 @@ def deleting(db: Backend, table: str, key: str, version: str | None) -> None:
             f"links in {table} cannot be deleted",
             "A reviewer removes one with linkgate.retract(). "
             'To allow DELETE, deploy on_delete = "record".',
+        )
+    storing = any(frame.is_open for frame in db.gate.activity[table].frames.values())
+    if storing and version and db.scalar(_LOGGED_VERSIONS_SQL, table, key) < int(version):
+        raise GateError(
+            SHEDS_HISTORY,
+            f"a link in {table} cannot be deleted before the statement that stores it has ended",
+            "Delete it in a later statement, or from a constraint trigger that is DEFERRABLE "
+            "INITIALLY DEFERRED.",
         )
     body: dict[str, Any] = {"cause": cause, "item": queue.close(db, table, key)}
     body["version"] = version and int(version)
