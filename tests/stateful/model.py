@@ -77,6 +77,7 @@ class Model:
     links: dict = field(default_factory=dict)
     retracted: set = field(default_factory=set)
     outcomes: dict = field(default_factory=dict)
+    failures: dict = field(default_factory=dict)  # whether each open item shows or hides one
     events: list = field(default_factory=list)
 
     @property
@@ -94,6 +95,7 @@ class Model:
             links={key: copy.copy(link) for key, link in self.links.items()},
             retracted=set(self.retracted),
             outcomes=dict(self.outcomes),
+            failures=dict(self.failures),
             events=list(self.events),
         )
 
@@ -132,6 +134,8 @@ class Model:
         link = self.links.get(row.key)
         if kind == "hold":
             link.proposal, link.proposed_score = row, verdict.score
+            if row.key in self.failures:
+                self.failures[row.key] = "hidden"
             link.note_at_proposal, link.row = link.row.note, replace(link.row, flag=True)
         if kind != "application":
             self._refuse(kind, reason, row, verdict.score, quietly)
@@ -199,6 +203,7 @@ class Model:
         self.events.append(Event("review", key, "approve"))
         if link.proposal is None:
             link.row = replace(link.row, flag=False)
+            self._closed(key)
             return
         row = replace(link.proposal, flag=False)
         if row.note == link.note_at_proposal:
@@ -211,11 +216,13 @@ class Model:
             self.events.append(Event("stage", key, "speculative", row, verdict.score, False, False))
         else:
             self._store(row, verdict, from_writer=False)
+            self._closed(key)
 
     def reject(self, key):
         link = self.links[key]
         link.row, link.proposal, link.proposed_score = replace(link.row, flag=False), None, None
         self.events.append(Event("review", key, "reject"))
+        self._closed(key)
 
     def retract(self, key):
         if key not in self.links:
@@ -242,12 +249,23 @@ class Model:
 
     def outcome(self, key, word):
         claims = [e for e in self.events if e.key == key and e.score is not None and e.from_writer]
-        for matcher in {event.row.matcher for event in claims}:
-            if self.outcomes.get((key, matcher)) != word:
-                self.outcomes[key, matcher] = word
-                self.events.append(Event("outcome", key, word))
-                if word == "failure" and key in self.links:
-                    self.links[key].row = replace(self.links[key].row, flag=True)
+        changed = {e.row.matcher for e in claims if self.outcomes.get((key, e.row.matcher)) != word}
+        for matcher in changed:
+            self.outcomes[key, matcher] = word
+            self.events.append(Event("outcome", key, word))
+        if changed:
+            self.failures.pop(key, None)
+            if word == "failure" and key in self.links:
+                self._flag_failure(key)
+
+    def _flag_failure(self, key):
+        link = self.links[key]
+        self.failures[key] = "hidden" if link.row.flag else "shown"
+        link.row = replace(link.row, flag=True)
+
+    def _closed(self, key):
+        if self.failures.pop(key, None) == "hidden":
+            self._flag_failure(key)
 
     def _refuse(self, kind, reason, row, score, quietly=False):
         durable = self.rules.policy.gate.audit != "transactional"
@@ -281,6 +299,7 @@ class Model:
 
     def _remove(self, key, cause):
         del self.links[key]
+        self.failures.pop(key, None)
         self.events.append(Event("removal", key, cause))
 
 

@@ -80,33 +80,36 @@ def _apply(connection: Connection, decision: Decision, items: list[Item]) -> lis
         call = f"{_ON_AN_ITEM[decision.action]}(id, %(note)s, latest_event)"
     else:
         call = f"{decision.action}(link_table::regclass, link_key, %(note)s)"
+    # Closing an item takes account of the link's outcome. Otherwise the outcome comes second, so
+    # that a failure finds a promoted link stored.
+    closes = decision.action in ("approve", "reject")
+    answers = _record(connection, items, decision.outcome) if closes else {}
     named = [{name: item.get(name) for name in NAMES} for item in items]
-    rows = connection.execute(
+    results = connection.execute(
         f"SELECT linkgate.{call} FROM {_ITEMS}", {"items": Jsonb(named), "note": decision.note}
-    )
-    results = [result for (result,) in rows]
-    # The outcome comes second, so that a failure on a link that stays stored is not forgotten.
-    recorded = (
-        _record(connection, results, decision.outcome) if decision.outcome is not None else {}
-    )
-    return [
-        Decided(item, result["link"], None, *recorded.get(place, ()))
-        for place, (item, result) in enumerate(zip(items, results, strict=True))
-    ]
+    ).fetchall()
+    if not closes:
+        answers = _record(connection, items, decision.outcome)
+    decided = []
+    for place, (item, (result,)) in enumerate(zip(items, results, strict=True)):
+        answer = answers.get(place, {})
+        failed = answer.get("outcome") == "failure" and answer["status"] != "unchanged"
+        again = "queued_again" in result or (failed and result["link"] == "stored")
+        decided.append(Decided(item, result["link"], None, answer.get("status"), again))
+    return decided
 
 
 def _record(
-    connection: Connection, results: list[dict[str, Any]], word: str
-) -> dict[int, tuple[str, bool]]:
-    """By place, each outcome's status and whether it queued its link again."""
-    recorded = {}
-    for table in sorted({result["table"] for result in results}):
-        own = {place: result for place, result in enumerate(results) if result["table"] == table}
-        outcomes = Jsonb([{"key": result["key"], "outcome": word} for result in own.values()])
+    connection: Connection, items: list[Item], word: str | None
+) -> dict[int, dict[str, Any]]:
+    """The server's answers, by each item's place."""
+    answers: dict[int, dict[str, Any]] = {}
+    for table in sorted({item["link_table"] for item in items if word is not None}):
+        own = {place: item for place, item in enumerate(items) if item["link_table"] == table}
+        outcomes = Jsonb([{"key": item["link_key"], "outcome": word} for item in own.values()])
         query = "SELECT linkgate.record_outcomes(%s::regclass, %s)"
-        for place, answer in zip(own, scalar(connection, query, [table, outcomes]), strict=True):
-            if answer["status"] == "invalid":
-                raise BadInput(f"{answer['error']}. {answer['hint']}")
-            is_news = answer["outcome"] == "failure" and answer["status"] != "unchanged"
-            recorded[place] = answer["status"], is_news and own[place]["link"] in ("kept", "stored")
-    return recorded
+        answers.update(zip(own, scalar(connection, query, [table, outcomes]), strict=True))
+    for answer in answers.values():
+        if answer["status"] == "invalid":
+            raise BadInput(f"{answer['error']}. {answer['hint']}")
+    return answers

@@ -190,7 +190,7 @@ def _record(db: Backend, policy: Policy, guarded: layout.Layout, items: Sequence
             failed.add(item.key)
     log.flush()
     for key in sorted(failed):
-        queue.flag_stored(db, guarded, key, reason="failed_outcome", cause="outcome")
+        queue.flag_failure(db, guarded, key)
 
 
 def _is_trial(recorded: Recorded | None) -> bool:

@@ -57,6 +57,13 @@ class _Link:
             result |= {"score": decision.verdict.score, "tier": decision.verdict.tier}
         return result
 
+    def queue_hidden_failure(self, item: str | None, latest: lineage.Event) -> dict[str, bool]:
+        """A decision on something else does not settle a failure. Gives members for the result."""
+        if not queue.hid_a_failure(self.db, int(item or 0), latest.id):
+            return {}
+        queue.flag_failure(self.db, self.layout, self.key)
+        return {"queued_again": True}
+
     def appraise(self, values: Row, claim: Claim) -> Decision:
         """Under today's policy and factor, with no age check and no history."""
         row = {**values, self.judge.column["requires_review"]: False}
@@ -153,12 +160,12 @@ def approve(db: Backend, id: str | None, note: str | None, seen: str | None) -> 
         claim, values = judge.rows.claimed(row), {}
     else:
         link.clear()
-        return link.result("approve", "kept")
+        return link.result("approve", "kept") | link.queue_hidden_failure(id, event)
 
     decision = link.appraise(row | values, claim)
     if decision.verdict.action == PASS:
         link.store("approved", decision, values)
-        return link.result("approve", "stored", decision)
+        return link.result("approve", "stored", decision) | link.queue_hidden_failure(id, event)
     link.remove("db1")
     attempt = db.as_proxy(lambda: judge.refusals.attempt(decision, "approved"))
     db.gate.audit.add_transactional(attempt)
@@ -169,7 +176,7 @@ def reject(db: Backend, id: str | None, note: str | None, seen: str | None) -> d
     link, _, event = _open_item(db, id, note, seen)
     link.log("reject", item=int(id or 0), proposal_event=event.id)
     link.clear()
-    return link.result("reject", "kept")
+    return link.result("reject", "kept") | link.queue_hidden_failure(id, event)
 
 
 def retract(db: Backend, table: str | None, key: str | None, note: str | None) -> dict[str, Any]:

@@ -13,6 +13,17 @@ from . import stored_links
 if TYPE_CHECKING:
     from ..gate.judge import Judge
 
+_FAILED = "failed_outcome"
+_HIDDEN_FAILURE_SQL = f"""
+    SELECT last.body ->> 'outcome' = 'failure'
+           AND (last.id > $1 OR opening.body ->> 'reason' = '{_FAILED}' AND $2 <> $1)
+    FROM linkgate.lineage AS opening, LATERAL (
+        SELECT id, body
+        FROM (SELECT * FROM linkgate.lineage WHERE link_key = opening.link_key OFFSET 0) AS event
+        WHERE kind = 'outcome' AND link_table = opening.link_table ORDER BY id DESC LIMIT 1
+    ) AS last
+    WHERE opening.id = $1"""
+
 
 def item_of(db: Backend, table: str, key: str) -> int | None:
     item: int | None = db.scalar(
@@ -72,11 +83,17 @@ def legacy(db: Backend, judge: "Judge", decision: Decision) -> None:
         _queue(db, judge.name, key, {"reason": verdict.reason, "cause": "adoption"})
 
 
-def flag_stored(db: Backend, layout: Layout, key: str, reason: str, cause: str) -> None:
-    """Queue the link for review, if it is stored and not in the queue already."""
+def flag_failure(db: Backend, layout: Layout, key: str) -> None:
+    """Queue the link for its failed outcome, if it is stored and not in the queue already."""
     if stored_links.lock(db, layout, key) and item_of(db, layout.name, key) is None:
-        _queue(db, layout.name, key, {"reason": reason, "cause": cause})
+        _queue(db, layout.name, key, {"reason": _FAILED, "cause": "outcome"})
         stored_links.update(db, layout, key, {layout.table.columns["requires_review"]: True})
+
+
+def hid_a_failure(db: Backend, item: int, latest_event: int) -> bool:
+    """Whether the link's last outcome is a failure that this item did not show: one that came
+    while it was open, or one that opened it and gave way to a proposal."""
+    return bool(db.scalar(_HIDDEN_FAILURE_SQL, item, latest_event))
 
 
 def _key(db: Backend, judge: "Judge", row: Row) -> str:
