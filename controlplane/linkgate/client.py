@@ -13,6 +13,7 @@ from psycopg.pq import TransactionStatus
 
 from linkgate.database import Connection
 from linkgate.files.json_text import to_json
+from linkgate.python_values import plain_link
 from linkgate.verdicts import Report
 
 Link = Mapping[str, Any]
@@ -48,7 +49,7 @@ def submit_many(
     """A report for each link, in order. On an autocommit connection they commit together."""
     query = "SELECT linkgate.submit_many(%s::regclass, %s::jsonb)::text"
     reports: list[Report] = []
-    remaining = map(dict, links)
+    remaining = map(plain_link, links)
     with _transaction(connection, run):
         while batch := list(islice(remaining, _LINKS_IN_A_CALL)):
             reports += map(Report.from_json, _documents(connection, query, table, to_json(batch)))
@@ -58,7 +59,7 @@ def submit_many(
 def check(connection: Connection, table: str, link: Link) -> Report:
     """The report that `submit` would give. Nothing is written or audited."""
     query = "SELECT linkgate.check(%s::regclass, %s::jsonb)::text"
-    return Report.from_json(_documents(connection, query, table, to_json(dict(link)))[0])
+    return Report.from_json(_documents(connection, query, table, to_json(plain_link(link)))[0])
 
 
 def record_outcome(
@@ -66,7 +67,7 @@ def record_outcome(
 ) -> RecordedOutcome:
     """Pair an outcome with each matcher's latest claim on the link, or its claim as of `at`."""
     query = "SELECT linkgate.record_outcome(%s::regclass, %s::jsonb, %s, %s::timestamptz)::text"
-    found = _documents(connection, query, table, to_json(dict(key)), outcome, at)[0]
+    found = _documents(connection, query, table, to_json(plain_link(key)), outcome, at)[0]
     return RecordedOutcome(found["status"], found["outcome"], found["events"])
 
 

@@ -55,9 +55,7 @@ with engine.connect() as connection, connection.begin() as transaction:
     transaction.rollback()
 
 with engine.begin() as connection:
-    frame = claims(("good", 60, "PROBABLE"))
-    # JSON has no NaN, so missing values become None.
-    links = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    links = claims(("good", 60, "PROBABLE")).to_dict("records")
     driver = connection.connection.driver_connection
     reports = pd.DataFrame(linkgate.submit_many(driver, "db2.entity_links", links))
     link = read(connection, STORED).iloc[0]

@@ -5,6 +5,8 @@ import sys
 from datetime import UTC, datetime
 from decimal import Decimal
 
+import numpy as np
+import pandas as pd
 import psycopg
 import pytest
 
@@ -76,3 +78,18 @@ def test_a_writer_asks_about_its_own_run(db, cli, role):
     assert "held  score_drop" in cli(*command).stdout
     listed = json.loads(cli(*command, "--reason", "speculative", "--json").stdout)
     assert [each["link_key"] for each in listed] == [key(2), key(3)]
+
+
+def test_a_frames_values_mean_what_they_do_in_pandas(db):
+    evidence = np.array([{"signal_name": "name", "weight": np.float32(0.5)}])
+    frame = pd.DataFrame([claim(n, 70) for n in range(3)]).assign(
+        target_id=[7, None, 9],
+        matcher=pd.array(["m", "m", None], "string"),
+        evidence=[evidence] * 3,
+        last_reviewed=pd.Timestamp.now("UTC"),
+    )
+    reports = linkgate.submit_many(db, TABLE, frame.to_dict("records"))
+    assert [report.reason for report in reports] == [None, "invalid_fields", None]
+    kept = db.execute(f"SELECT target_id, matcher FROM {TABLE} ORDER BY 1").fetchall()
+    assert kept == [("7", "m"), ("9", None)]
+    assert linkgate.check(db, TABLE, dict(frame.iloc[2])).passed

@@ -234,6 +234,7 @@ def test_a_missing_tier_is_derived_only_on_request():
         ({"defaults": {"last_reviewed": "03/04/2026"}}, "write it like"),
         ({"timezone": "Mars/Base"}, "--timezone"),
         ({"encoding": "rot13"}, "--encoding"),
+        ({"encoding": "idna"}, "--encoding"),
     ],
 )
 def test_bad_options(options, message):

@@ -190,6 +190,33 @@ def test_an_id_that_a_workbook_damaged_is_not_loaded(damaged):
     assert outline(rows(FORMATS["xlsx"]([link(damaged), link(12)]))) == [(2, None), (3, "12")]
 
 
+@pytest.mark.parametrize(
+    "damaged", ["1e+05", "1,2e+11", "#BEZUG!", "#NV", "#\u041d/Д", "#¡VALOR!", "#DIV/0!", "#####"]
+)
+def test_a_damaged_id_is_known_in_any_language(damaged):
+    sound = ["#12", "#tag", "#AB", "1e5", "12E45"]
+    found = outline(rows(FORMATS["csv"]([link(each) for each in (damaged, *sound)])))
+    assert [source_id for _, source_id in found] == [None, *sound]
+
+
+@pytest.mark.parametrize(
+    ("number", "pattern", "shown"),
+    [
+        (12345678, "000-00-0000", "012-34-5678"),
+        (21340001, r"00000\-0000", "02134-0001"),
+        (12, "[$-409]00000;@", "00012"),
+        (12, '"ID"0000', "ID0012"),
+        (12345, "00-00", "123-45"),
+        (12, "0.00", "12"),
+        (1200, "#,##0", "1200"),
+    ],
+)
+def test_an_id_is_read_as_its_number_format_shows_it(number, pattern, shown):
+    workbook = as_workbook([link(number)])
+    workbook.active["A2"].number_format = pattern
+    assert outline(rows(saved(workbook))) == [(2, shown)]
+
+
 def test_two_sheets_of_rows_need_a_choice():
     workbook = as_workbook(LINKS)
     may = workbook.copy_worksheet(workbook.active)

@@ -108,6 +108,12 @@ def test_a_damaged_id_stays_unreadable(content, name, tmp_path):
         assert [source_id for _, source_id in outline(rows(content))] == ["a", None]
 
 
+@pytest.mark.parametrize("name", ["rejects.csv", "rejects.jsonl"])
+def test_an_id_that_came_as_a_float_reloads_as_the_same_id(name, tmp_path):
+    content = as_jsonl([link(9.0)])
+    assert claims(reject_all(content, tmp_path / name)) == claims(content) == expected(link("9"))
+
+
 def test_sssom_rejects_keep_the_sets_matcher(tmp_path):
     [row] = rows(reject_all(HEADER + mapping(), tmp_path / "rejects.csv"))
     assert isinstance(row, Claim)

@@ -8,6 +8,7 @@ from typing import Literal
 from zoneinfo import ZoneInfo
 
 from linkgate.errors import BadInput
+from linkgate.files.text import KEEP_BAD
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -44,8 +45,8 @@ class ReadOptions:
     def __post_init__(self) -> None:
         self.zone()
         try:
-            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
-        except LookupError:
+            io.TextIOWrapper(io.BytesIO(b"\xff\xfe\0\0"), self.encoding or "utf-8", KEEP_BAD).read()
+        except (LookupError, UnicodeError):  # some codecs, such as idna, are not for files
             raise BadInput(
                 f"Unknown encoding {self.encoding!r}. Give --encoding a name like utf-8 or cp1250."
             ) from None

@@ -16,7 +16,9 @@ _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
 def _as_read(value: Any) -> Any:
-    """The writer preserves spaces around a cell, which the reader had ignored."""
+    """The reader ignored the spaces around a cell, and took the number 9.0 for the id 9."""
+    if type(value) is float and value.is_integer() and abs(value) < 1e15:
+        return int(value)
     return value.strip() if type(value) is str else value
 
 

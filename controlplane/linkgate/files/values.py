@@ -21,7 +21,11 @@ _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 _TRUE = ("true", "t", "yes", "y", "on", "1", "1.0", "x", "wahr", "vrai", "verdadero", "ja", "oui")
 _FALSE = ("false", "f", "no", "n", "off", "0", "0.0", "falsch", "faux", "falso", "nein", "non")
 _BOOLEANS = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
-_DAMAGED_ID = re.compile(r"\d(?:[.,]\d+)?E\+\d\d|#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
+# A rounded number, a column too narrow, or a formula's error in any language.
+_DAMAGED_ID = re.compile(
+    r"\d(?:[.,]\d+)?[eE]\+\d\d|#{3,}"
+    r"|#(?:[¡¿]?[^\W\d_a-z]{3,}(?:/0)?[!?]|[^\W\d_a-z]/[^\W\d_a-z]|NV|GETTING_DATA)"
+)
 _DAMAGE_MARK = "#DAMAGED "
 _GROUPED = re.compile(r"[+-]?\d{1,3}(?:([., '\u00a0\u202f])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _ASCII_NUMBER = str.maketrans("\u2212\uff0d\uff0e\uff0c\uff05", "--.,%")

@@ -15,6 +15,8 @@ from linkgate.files.safe_csv import unguard
 from linkgate.files.source import missing_extra
 
 _PERCENT_FORMAT = re.compile(r"[0#.,]+ ?%")
+# A digit, a locale, quoted text, an escaped character, or one that stands for itself.
+_PART_OF_AN_ID_FORMAT = re.compile(r'0|\[\$-\w+\]|"[^"]*"|\\.|[-+() ]')
 
 
 def _shown(cell: Any) -> Any:
@@ -32,9 +34,24 @@ def _shown(cell: Any) -> Any:
             return value if shown == 1 else shown
         if value >= 10**15:
             return float(value)
-        if len(pattern) > 1 and not pattern.strip("0"):
-            return str(value).zfill(len(pattern))
+        return _padded(value, pattern.partition(";")[0])
     return value
+
+
+def _padded(number: int, pattern: str) -> int | str:
+    """As shown, under a format for ids such as 00000, 000-00-0000 or "ID"0000."""
+    parts = _PART_OF_AN_ID_FORMAT.findall(pattern)
+    places = parts.count("0")
+    if number < 0 or places < 2 or "".join(parts) != pattern:
+        return number
+    digits = str(number).zfill(places)
+    extra = len(digits) - places
+    fill = iter([digits[: extra + 1], *digits[extra + 1 :]])
+    return "".join(next(fill) if part == "0" else _literal(part) for part in parts)
+
+
+def _literal(part: str) -> str:
+    return "" if part.startswith("[") else part.strip('"') if part.startswith('"') else part[-1]
 
 
 class Workbook:
