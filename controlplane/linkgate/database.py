@@ -52,8 +52,9 @@ def explain_error(error: psycopg.Error) -> LinkgateError:
         return NoDatabase("linkgate is not installed in this database. Run `linkgate install`.")
     if state == "42501":
         return NoDatabase(
-            f"{text}\nConnect as a role with that right, such as a member of linkgate_admin, "
-            "linkgate_reviewer or linkgate_auditor."
+            f"{text}\nConnect as a role with that right. Writing links takes an ordinary GRANT on "
+            "their table, reviews and outcomes take linkgate_reviewer, reading the lineage takes "
+            "linkgate_auditor, and policy, calibration and seals take linkgate_admin."
         )
     if state == "25006":
         return NoDatabase(f"{text}\nThis command writes: connect to the primary.")

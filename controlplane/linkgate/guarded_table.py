@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from linkgate.database import Connection, records, scalar
 from linkgate.errors import BadInput
+from linkgate.plpython.rules.names import split_table_name, table_name
 
 _COLUMNS_SQL = """
     SELECT attname AS name,
@@ -53,3 +54,16 @@ def describe(connection: Connection, name: str) -> GuardedTable:
     found = scalar(connection, "SELECT linkgate.describe(%s::oid)", [oid])
     columns = {row["name"]: Column(**row) for row in records(connection, _COLUMNS_SQL, [oid])}
     return GuardedTable(oid, found["name"], found["key"], found["columns"], columns)
+
+
+def lineage_name(connection: Connection, given: str) -> str:
+    """A table that is guarded or once was. One that still exists needs no schema."""
+    try:
+        name = table_name(*split_table_name(given))
+    except ValueError:
+        return describe(connection, given).name
+    listed = "SELECT DISTINCT jsonb_object_keys(document -> 'tables') FROM linkgate.policies"
+    known = sorted(each for (each,) in connection.execute(listed))
+    if name not in known:
+        raise BadInput(f"{name} has never been guarded. Name one of: {', '.join(known)}.")
+    return name

@@ -22,6 +22,7 @@ _HELD_BECAUSE = {
     "speculative": "The score is too low to store.",
     "weak_evidence": "The evidence is too weak for the stakes.",
 }
+REASONS = (*{**_NEXT_STEPS, **_HELD_BECAUSE}, "tier_mismatch")
 
 
 def report(rules: Rules, claim: Claim, verdict: Verdict, weighing: Weighing) -> dict[str, Any]:

@@ -128,4 +128,4 @@ def test_sssom_has_the_published_links_and_needs_only_a_reader(db, cli, role):
     options = [word for pair in prefixes.items() for word in ("--prefix", *pair)]
     assert cli(*command, TABLE, *options).stdout.endswith("PROBABLE, requires review\n")
     assert "no prefix" in cli(*command, TABLE).stderr
-    assert "no published view" in cli(*command, "db2.other").stderr
+    assert "no table db2.other" in cli(*command, "db2.other").stderr

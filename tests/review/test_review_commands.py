@@ -3,9 +3,12 @@ import io
 import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from uuid import UUID
 
 import pytest
+from psycopg.types.json import Jsonb
 
+from linkgate.audit.verify import verify
 from linkgate.cli import review_pass
 from linkgate.database import scalar
 from linkgate.review.decide import Decision, decide
@@ -23,6 +26,7 @@ from tests.support.links import (
     submit_many,
 )
 from tests.support.logins import login
+from tests.tables.kinds import CLAIM
 
 
 @pytest.fixture
@@ -129,6 +133,40 @@ def test_an_outcome_is_about_the_link_and_a_failure_that_stays_stored_returns(db
         (key(3), "failed_outcome")
     ]
     assert "not among those waiting" in review("reject", kept, "-m", "again", exit_code=1)
+
+
+@pytest.mark.parametrize("action", ["approve", "reject"])
+def test_deciding_a_hold_does_not_settle_a_failure(db, review, action):
+    def record(n, outcome):
+        db.execute("SELECT linkgate.record_outcome(%s, %s, %s)", [TABLE, Jsonb(key(n)), outcome])
+
+    submit_many(db, [claim(n, 90) for n in (1, 2, 3, 4)])
+    record(1, "failure")
+    record(3, "failure")
+    items = [submit(db, claim(n, 60))["review_item"] for n in (1, 2, 3, 4)]
+    record(2, "failure")
+    review(action, items[2], "--outcome", "success", "-m", "the failure was a mistake")
+    assert "queued again" in review(action, "--all", "-m", "only the scores were looked at")
+    assert [(item["link_key"], item["reason"]) for item in queue(db)] == [
+        (key(n), "failed_outcome") for n in (1, 2)
+    ]
+    assert [stored(db, n)["requires_review"] for n in (1, 2, 3, 4)] == [True, True, False, False]
+    assert verify(db).ok
+    review(action, "--reason", "failed_outcome", "-m", "kept on purpose")
+    assert queue(db) == []
+
+
+def test_a_filter_is_respelled_or_refused_and_never_just_misses(db, review, cli):
+    db.execute(f"CREATE TABLE public.l (a bigint, b uuid, {CLAIM}, PRIMARY KEY (a, b))")
+    deploy(db, tables={"public.l": {"key": ["a", "b"]}})
+    given = {"a": "3", "b": str(UUID(int=0xABC)).upper()}
+    fields = dict(list(claim(requires_review=True).items())[2:])
+    db.execute("SELECT linkgate.submit('l', %s)", [Jsonb(given | fields)])
+    assert len(review("list", "--table", "l", "--key", json.dumps(given), "--json")) == 1
+    assert "stored" in cli("explain", "l", json.dumps(given)).output
+    assert "never been guarded" in review("list", "--table", "public.k", exit_code=2)
+    assert "factor" in review("reject", "--cause", "factr", "-m", "x", exit_code=2)
+    assert "score_drop" in review("list", "--reason", "drop", exit_code=2)
 
 
 def test_retract_reinstate_and_promote(db, review):

@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from linkgate.audit.notes import PublicKey, read_public_key
-from linkgate.plpython.rules.names import split_table_name, table_name
 
 PATH = click.Path(path_type=Path)
 
@@ -29,13 +28,3 @@ def required_key(key: PublicKey | None) -> PublicKey:
     if key is None:
         raise click.UsageError("A checkpoint means nothing without its key. Give --public-key.")
     return key
-
-
-def policy_table(
-    _context: click.Context, _parameter: click.Parameter, given: str | None
-) -> str | None:
-    """A callback that spells schema.table as the policy and the lineage do."""
-    try:
-        return None if given is None else table_name(*split_table_name(given))
-    except ValueError as error:
-        raise click.BadParameter(f"{error}.") from None

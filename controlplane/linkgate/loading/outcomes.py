@@ -44,12 +44,18 @@ def outcome_sender(
             if answer["status"] == "invalid":
                 results[place] = Result(FAILED, "invalid", f"{answer['error']}. {answer['hint']}")
             elif answer["status"] == "no_claim":
-                results[place] = Result("skipped", "no_claim", "this link has no valid claim")
+                results[place] = Result("skipped", "no_claim", _no_claim(outcomes[place]))
             else:
                 summary.counts[answer["status"], answer["outcome"]] += 1
         return results
 
     yield send
+
+
+def _no_claim(row: Outcome) -> str:
+    by = "" if row.matcher is None else f" by the matcher {row.matcher}"
+    when = "" if row.at is None else f" made by {row.at}"
+    return f"this link has no valid claim{by}{when}"
 
 
 def _item(row: Outcome) -> dict[str, Any]:

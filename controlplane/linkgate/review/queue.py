@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,8 +11,15 @@ from psycopg.types.json import set_json_loads
 
 from linkgate.database import Connection, scalar
 from linkgate.errors import BadInput
+from linkgate.guarded_table import lineage_name
+from linkgate.plpython.rules.reports import REASONS
 
 Item = dict[str, Any]
+
+_WORDS = {
+    "reason": (*REASONS, "flagged", "failed_outcome"),
+    "cause": ("claim", "matcher", "factor", "policy", "ageing", "writer", "outcome", "adoption"),
+}
 
 # Evidence may hold a number with more digits than Python will read as an integer.
 _loads = partial(json.loads, parse_int=lambda text: int(text) if len(text) < 99 else text)
@@ -47,6 +54,17 @@ class Filters:
     cause: str | None = None
 
 
+def resolved(connection: Connection, filters: Filters) -> Filters:
+    """With the table and the key spelled as the lineage spells them."""
+    if filters.table is None:
+        return filters
+    table, key = lineage_name(connection, filters.table), filters.key
+    if key is not None:
+        spelled = "SELECT (linkgate.explain_by_name(%s, %s::jsonb) -> 'key')::text"
+        key = scalar(connection, spelled, [table, key])
+    return replace(filters, table=table, key=key)
+
+
 def _where(shelf: Shelf, filters: Filters) -> tuple[str, list[Any]]:
     wanted = {
         f"{shelf.id} = ANY (%s::int8[])": list(filters.ids) or None,
@@ -56,6 +74,8 @@ def _where(shelf: Shelf, filters: Filters) -> tuple[str, list[Any]]:
     for name in ("matcher", "reason", "cause"):
         if (value := getattr(filters, name)) is not None and name not in shelf.listed:
             raise BadInput(f"linkgate.{shelf.view} has no {name}. Leave out --{name}.")
+        if value is not None and value not in _WORDS.get(name, [value]):
+            raise BadInput(f"There is no {name} {value!r}. Use one of: {', '.join(_WORDS[name])}.")
         wanted[f"{name} = %s"] = value
     given = {condition: value for condition, value in wanted.items() if value is not None}
     return " AND ".join(given) or "true", list(given.values())

@@ -3,13 +3,13 @@
 import click
 
 from linkgate.audit.explain import explain, paragraphs
-from linkgate.cli.audit_options import policy_table
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable
+from linkgate.guarded_table import lineage_name
 
 
 @click.command("explain")
-@click.argument("table", callback=policy_table)
+@click.argument("table")
 @click.argument("key")
 @click.option("--at", metavar="TIME", help="Tell it as it stood at this time.")
 @dsn_option
@@ -24,7 +24,8 @@ def command(table: str, key: str, at: str | None, as_json: bool) -> None:
     Example:
       linkgate explain db2.entity_links '{"source_id": "moma:1", "target_id": "nga:7"}'
     """
-    story = explain(database(), table, key, at)
+    connection = database()
+    story = explain(connection, lineage_name(connection, table), key, at)
     if as_json:
         print_json(story)
     else:

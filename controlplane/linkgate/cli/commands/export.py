@@ -9,9 +9,9 @@ import click
 
 from linkgate.audit.disk import atomic_file
 from linkgate.audit.export import compressed, export_audit_csv, export_lineage, export_sssom
-from linkgate.cli.audit_options import policy_table
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, progress
+from linkgate.guarded_table import describe, lineage_name
 
 
 def _format_of(name: str) -> str:
@@ -28,7 +28,7 @@ def _format_of(name: str) -> str:
     help="lineage: all that `verify --file` needs. csv: the audit rows. sssom: a table's published "
     "links. Default: csv for FILE.csv, sssom for FILE.tsv, else lineage.",
 )
-@click.option("--table", callback=policy_table, help="The table, for sssom; a filter, for csv.")
+@click.option("--table", help="The table, for sssom; a filter, for csv.")
 @click.option(
     "--prefix",
     "prefixes",
@@ -74,6 +74,9 @@ def command(
     if as_json and file == "-":
         raise click.UsageError("With --json, stdout holds the summary. Give a FILE.")
     connection = database()
+    if table:  # a reader, who may export links, cannot see which tables were once guarded
+        published = format_ == "sssom"
+        table = describe(connection, table).name if published else lineage_name(connection, table)
     with ExitStack() as stack:
         out: IO[bytes] = sys.stdout.buffer
         if file != "-":

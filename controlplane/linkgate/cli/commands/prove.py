@@ -8,9 +8,10 @@ from linkgate.audit.checkpoints import read_checkpoint
 from linkgate.audit.notes import PublicKey
 from linkgate.audit.proofs import Proof, read_proof
 from linkgate.audit.prove import latest_decision, prove_consistency, prove_inclusion
-from linkgate.cli.audit_options import PATH, policy_table, public_key_option, required_key
+from linkgate.cli.audit_options import PATH, public_key_option, required_key
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable
+from linkgate.guarded_table import lineage_name
 
 _checkpoint_option = click.option(
     "--checkpoint",
@@ -55,7 +56,7 @@ def event(event_id: int, checkpoint: Path, as_json: bool) -> None:
 
 
 @command.command()
-@click.argument("table", callback=policy_table)
+@click.argument("table")
 @click.argument("key")
 @_checkpoint_option
 @dsn_option
@@ -69,7 +70,8 @@ def link(table: str, key: str, checkpoint: Path, as_json: bool) -> None:
           --checkpoint checkpoints > a-b.tlog-proof
     """
     signed, connection = read_checkpoint(checkpoint, None), database()
-    _print(prove_inclusion(connection, latest_decision(connection, table, key), signed), as_json)
+    event = latest_decision(connection, lineage_name(connection, table), key)
+    _print(prove_inclusion(connection, event, signed), as_json)
 
 
 @command.command()

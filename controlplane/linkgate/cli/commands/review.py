@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 
-from linkgate.cli.audit_options import policy_table
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, progress
 from linkgate.cli.review_output import print_decided, print_item, print_items
@@ -41,7 +40,7 @@ def _key(_context: click.Context, _parameter: click.Parameter, given: str | None
 def _filters(function: Command) -> Command:
     """The command gets them, with any ids, as `filters`."""
 
-    @click.option("--table", callback=policy_table, help="Only links of this table.")
+    @click.option("--table", help="Only links of this table.")
     @click.option("--key", metavar="JSON", callback=_key, help="Only the link with this key.")
     @click.option("--matcher", help="Only this matcher's.")
     @click.option("--reason", help="Such as score_drop, verified_downgrade or failed_outcome.")
@@ -67,7 +66,8 @@ def command(filters: Filters, note: str | None) -> None:
     """
     subcommand = click.get_current_context().invoked_subcommand
     if subcommand is None:
-        Pass(database(), filters, note).run()
+        connection = database()
+        Pass(connection, queue.resolved(connection, filters), note).run()
     elif filters != Filters() or note is not None:
         raise click.UsageError(f"Put the filters and the note after `{subcommand}`.")
 
@@ -95,6 +95,7 @@ def list_items(
     if limit is None and not as_json:
         limit = _LISTED
     connection = database()
+    filters = queue.resolved(connection, filters)
     items = queue.find(connection, filters, shelf, limit=limit or None)
     if as_json:
         print_json(items)
@@ -145,6 +146,7 @@ def _deciding(action: str, shelf: Shelf, summary: str, example: str) -> None:
         if filters == Filters() and not everything:
             raise click.UsageError("Name the items by id or with a filter, or pass --all.")
         connection, decision = database(), Decision(action, **given)
+        filters = queue.resolved(connection, filters)
         items = queue.find(connection, filters, shelf)
         if filters.table and filters.key and not items and _names_a_link(action, filters):
             items = [{"link_table": filters.table, "link_key": json.loads(filters.key)}]
