@@ -6,7 +6,10 @@ import sys
 from pglast import ast, parse_sql, split
 from pglast.stream import RawStream
 
+from linkgate.database import scalar
 from linkgate.lifecycle import scripts
+from linkgate.plpython.spi.layout import per_table_functions
+from tests.support.links import TABLE
 
 STARTER_IGNORED = {
     "PS010": "CREATE SCHEMA IF NOT EXISTS db2: it is the user's, and on no path of the gate's",
@@ -53,3 +56,11 @@ def test_the_scripts_are_clean():
 def test_it_would_find_an_unpinned_definer():
     unsafe = "CREATE FUNCTION linkgate.f() RETURNS int LANGUAGE sql SECURITY DEFINER RETURN 1"
     assert "PS003" in findings(unsafe)
+
+
+def test_the_functions_made_for_a_table_are_clean(db):
+    definitions = [
+        scalar(db, "SELECT pg_get_functiondef(%s::regproc)", [name])
+        for name in per_table_functions(TABLE)
+    ]
+    assert findings(";".join(definitions)) == ""
