@@ -19,6 +19,10 @@ _COLUMNS_SQL = """
     WHERE attrelid = %s::oid AND attnum > 0 AND NOT attisdropped
       AND attgenerated = '' AND attidentity <> 'a'
     ORDER BY attnum"""
+_ROOT_SQL = """
+    SELECT nspname, relname FROM to_regclass(%s) AS given, pg_class
+    JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE pg_class.oid = coalesce(pg_partition_root(given), given)"""
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,8 @@ def lineage_name(connection: Connection, given: str) -> str:
     try:
         name = table_name(*split_table_name(given))
     except ValueError:
-        return describe(connection, given).name
+        found = connection.execute(_ROOT_SQL, [given]).fetchone()
+        name = table_name(*found) if found else given
     listed = "SELECT DISTINCT jsonb_object_keys(document -> 'tables') FROM linkgate.policies"
     known = sorted(each for (each,) in connection.execute(listed))
     if name not in known:

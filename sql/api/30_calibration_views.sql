@@ -129,7 +129,7 @@ COMMENT ON VIEW linkgate.calibration_lag IS
     'calibration has not yet seen was recorded.';
 
 CREATE OR REPLACE VIEW linkgate.signal_reliability AS
-SELECT signal.signal_name, signal.source, signal.origin,
+SELECT min(signal.signal_name) AS signal_name, signal.source, min(signal.origin) AS origin,
        count(*) AS outcomes,
        count(*) FILTER (WHERE signal.is_for) AS spoke_for,
        count(*) FILTER (WHERE pair.value = CASE WHEN signal.is_for THEN 0 ELSE 1 END) AS wrong,
@@ -138,15 +138,17 @@ SELECT signal.signal_name, signal.source, signal.origin,
 FROM linkgate.outcomes AS pair
 JOIN linkgate.lineage AS claim ON claim.id = pair.claim_event,
 LATERAL (
-    -- A signal that a claim repeats counts once.
-    SELECT lower(btrim(item ->> 'signal_name')) AS signal_name, item ->> 'source' AS source,
-           lower(btrim(item ->> 'origin')) AS origin, sum((item ->> 'weight')::numeric) > 0 AS is_for
-    FROM json_array_elements(claim.body -> 'evidence') AS item
-    GROUP BY 1, 2, 3
+    -- A signal that a claim repeats counts once, and names that differ only in spacing are one.
+    SELECT min(name) AS signal_name, item ->> 'source' AS source, min(origin) AS origin,
+           ARRAY[regexp_replace(name, '\s', '', 'g'), regexp_replace(origin, '\s', '', 'g')] AS identity,
+           sum((item ->> 'weight')::numeric) > 0 AS is_for
+    FROM json_array_elements(claim.body -> 'evidence') AS item,
+         lower(btrim(item ->> 'signal_name')) AS name, lower(btrim(item ->> 'origin')) AS origin
+    GROUP BY 2, 4
     HAVING sum((item ->> 'weight')::numeric) <> 0
 ) AS signal
 WHERE pair.superseded_by IS NULL AND pair.value IS NOT NULL
-GROUP BY 1, 2, 3;
+GROUP BY signal.source, signal.identity;
 COMMENT ON VIEW linkgate.signal_reliability IS
     'How often each signal was borne out, by source and origin: a positive weight by a success, '
     'a negative one by a failure.';

@@ -5,9 +5,21 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
+from psycopg.types.json import Jsonb
 
 from linkgate.database import connect, records, scalar
-from tests.support.links import claim, deploy, events, insert, key, queue, stored, submit, upsert
+from tests.support.links import (
+    TABLE,
+    claim,
+    deploy,
+    events,
+    insert,
+    key,
+    queue,
+    stored,
+    submit,
+    upsert,
+)
 from tests.support.outcomes import calibrate, factor, judged, record, record_many
 from tests.support.simulation import replayed_database
 
@@ -59,6 +71,42 @@ def test_a_failure_queues_a_stored_link(db):
     record(db, 2, "success")
     assert [stored(db, n)["requires_review"] for n in (1, 2)] == [True, False]
     assert [item["reason"] for item in queue(db)] == ["failed_outcome"]
+
+
+def test_a_failure_is_queued_until_a_reviewer_has_seen_it_and_no_longer(db):
+    hunch = [{"signal_name": "hunch", "weight": 1, "source": "inference"}]
+    submit(db, claim(1, 30))
+    submit(db, claim(2, 70, evidence=hunch))
+    submit(db, claim(3, 90, matcher="a"))
+    held = submit(db, claim(3, 60, matcher="b"))["review_item"]
+    failures = [{"key": key(n), "outcome": "failure"} for n in (1, 2)]
+    failures.append({"key": key(3), "outcome": "failure", "matcher": "a"})
+    record_many(db, [*failures, {"key": key(3), "outcome": "indeterminate", "matcher": "b"}])
+
+    submit(db, claim(1, 90))
+    assert record(db, 1, "failure")["status"] == "unchanged"
+    db.execute("SELECT linkgate.promote(%s, %s, 'looks right')", [TABLE, Jsonb(key(2))])
+    db.execute("SELECT linkgate.reject(%s, 'too low')", [held])
+    assert [item["reason"] for item in queue(db)] == ["failed_outcome"] * 3
+
+    db.execute("SELECT linkgate.reject(id, 'kept on purpose') FROM linkgate.review_queue")
+    record_many(db, failures)
+    assert queue(db) == []
+
+
+def test_a_hold_that_was_rolled_back_is_not_the_latest_claim(db):
+    submit(db, claim(1, 95))
+    with db.transaction(force_rollback=True):
+        assert submit(db, claim(1, 30))["held"]
+    record(db, 1, "failure")
+    assert pairs(db, "claimed_score") == [(95,)]
+
+
+def test_reliability_counts_names_that_the_gate_takes_for_one_together(db):
+    judged(db, [1], "yes", evidence=[{"signal_name": "Full Name", "weight": 1}])
+    judged(db, [2], "no", evidence=[{"signal_name": "fullname", "weight": 1}])
+    rows = db.execute("SELECT outcomes, wrong FROM linkgate.signal_reliability").fetchall()
+    assert rows == [(2, 1)]
 
 
 def test_a_bad_item_gets_its_reason_and_stops_no_other(db):

@@ -163,7 +163,10 @@ def test_a_filter_is_respelled_or_refused_and_never_just_misses(db, review, cli)
     fields = dict(list(claim(requires_review=True).items())[2:])
     db.execute("SELECT linkgate.submit('l', %s)", [Jsonb(given | fields)])
     assert len(review("list", "--table", "l", "--key", json.dumps(given), "--json")) == 1
-    assert "stored" in cli("explain", "l", json.dumps(given)).output
+    assert len(review("list", "--key", json.dumps(given), "--json")) == 1
+    assert "--table" in review("list", "--key", '{"c": 1}', exit_code=2)
+    deploy(db, tables={"public.l": None})
+    assert cli("explain", "l", json.dumps(given)).exit_code == 0
     assert "never been guarded" in review("list", "--table", "public.k", exit_code=2)
     assert "factor" in review("reject", "--cause", "factr", "-m", "x", exit_code=2)
     assert "score_drop" in review("list", "--reason", "drop", exit_code=2)

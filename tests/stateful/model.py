@@ -68,6 +68,7 @@ class Event(NamedTuple):
     score: int | None = None
     durable: bool = False
     from_writer: bool = True
+    rolled_back: bool = False
 
 
 @dataclass
@@ -77,7 +78,8 @@ class Model:
     links: dict = field(default_factory=dict)
     retracted: set = field(default_factory=set)
     outcomes: dict = field(default_factory=dict)
-    failures: dict = field(default_factory=dict)  # whether each open item shows or hides one
+    failure_shown: set = field(default_factory=set)  # by the link's open item
+    settled: set = field(default_factory=set)
     events: list = field(default_factory=list)
 
     @property
@@ -95,14 +97,15 @@ class Model:
             links={key: copy.copy(link) for key, link in self.links.items()},
             retracted=set(self.retracted),
             outcomes=dict(self.outcomes),
-            failures=dict(self.failures),
+            failure_shown=set(self.failure_shown),
+            settled=set(self.settled),
             events=list(self.events),
         )
 
     def roll_back(self, snapshot):
         survivors = [event for event in self.events[len(snapshot.events) :] if event.durable]
         vars(self).update(vars(snapshot.snapshot()))
-        self.events += survivors
+        self.events += [event._replace(rolled_back=True) for event in survivors]
 
     def appraise(self, row, check_age=True):
         errors = ["requires_review"] if row.flag is None else []
@@ -134,8 +137,7 @@ class Model:
         link = self.links.get(row.key)
         if kind == "hold":
             link.proposal, link.proposed_score = row, verdict.score
-            if row.key in self.failures:
-                self.failures[row.key] = "hidden"
+            self.failure_shown.discard(row.key)
             link.note_at_proposal, link.row = link.row.note, replace(link.row, flag=True)
         if kind != "application":
             self._refuse(kind, reason, row, verdict.score, quietly)
@@ -246,26 +248,33 @@ class Model:
             raise Refusal(CANNOT_REVIEW)
         self.events.append(Event("review", key, "promote"))
         self._store(row, verdict, from_writer=False)
+        self._flag_failure(key)
 
     def outcome(self, key, word):
         claims = [e for e in self.events if e.key == key and e.score is not None and e.from_writer]
+        proposed = {_who_and_what(e) for e in claims if e.kind == "hold" and not e.rolled_back}
+        claims = [e for e in claims if e.kind != "hold" or _who_and_what(e) in proposed]
         changed = {e.row.matcher for e in claims if self.outcomes.get((key, e.row.matcher)) != word}
         for matcher in changed:
             self.outcomes[key, matcher] = word
             self.events.append(Event("outcome", key, word))
-        if changed:
-            self.failures.pop(key, None)
-            if word == "failure" and key in self.links:
-                self._flag_failure(key)
+        if word == "failure":
+            if changed:
+                self.settled.discard(key)
+            self._flag_failure(key)
 
     def _flag_failure(self, key):
-        link = self.links[key]
-        self.failures[key] = "hidden" if link.row.flag else "shown"
-        link.row = replace(link.row, flag=True)
+        link = self.links.get(key)
+        failed = any(each == key and word == "failure" for (each, _), word in self.outcomes.items())
+        if failed and link and not link.row.flag and key not in self.settled:
+            self.failure_shown.add(key)
+            link.row = replace(link.row, flag=True)
 
     def _closed(self, key):
-        if self.failures.pop(key, None) == "hidden":
-            self._flag_failure(key)
+        if key in self.failure_shown:
+            self.failure_shown.remove(key)
+            self.settled.add(key)
+        self._flag_failure(key)
 
     def _refuse(self, kind, reason, row, score, quietly=False):
         durable = self.rules.policy.gate.audit != "transactional"
@@ -299,8 +308,13 @@ class Model:
 
     def _remove(self, key, cause):
         del self.links[key]
-        self.failures.pop(key, None)
+        self.failure_shown.discard(key)
+        self.settled.discard(key)
         self.events.append(Event("removal", key, cause))
+
+
+def _who_and_what(event):
+    return event.row.matcher, event.row.context, event.row.score
 
 
 def is_stale(reviewed):

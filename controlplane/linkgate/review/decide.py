@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import psycopg
 from psycopg.types.json import Jsonb
@@ -80,36 +79,27 @@ def _apply(connection: Connection, decision: Decision, items: list[Item]) -> lis
         call = f"{_ON_AN_ITEM[decision.action]}(id, %(note)s, latest_event)"
     else:
         call = f"{decision.action}(link_table::regclass, link_key, %(note)s)"
-    # Closing an item takes account of the link's outcome. Otherwise the outcome comes second, so
-    # that a failure finds a promoted link stored.
-    closes = decision.action in ("approve", "reject")
-    answers = _record(connection, items, decision.outcome) if closes else {}
+    # The outcome comes first, because a decision queues a link again that has failed.
+    statuses = _record(connection, items, decision.outcome) if decision.outcome is not None else {}
     named = [{name: item.get(name) for name in NAMES} for item in items]
     results = connection.execute(
         f"SELECT linkgate.{call} FROM {_ITEMS}", {"items": Jsonb(named), "note": decision.note}
     ).fetchall()
-    if not closes:
-        answers = _record(connection, items, decision.outcome)
-    decided = []
-    for place, (item, (result,)) in enumerate(zip(items, results, strict=True)):
-        answer = answers.get(place, {})
-        failed = answer.get("outcome") == "failure" and answer["status"] != "unchanged"
-        again = "queued_again" in result or (failed and result["link"] == "stored")
-        decided.append(Decided(item, result["link"], None, answer.get("status"), again))
-    return decided
+    return [
+        Decided(item, result["link"], None, statuses.get(place), "queued_again" in result)
+        for place, (item, (result,)) in enumerate(zip(items, results, strict=True))
+    ]
 
 
-def _record(
-    connection: Connection, items: list[Item], word: str | None
-) -> dict[int, dict[str, Any]]:
-    """The server's answers, by each item's place."""
-    answers: dict[int, dict[str, Any]] = {}
-    for table in sorted({item["link_table"] for item in items if word is not None}):
+def _record(connection: Connection, items: list[Item], word: str) -> dict[int, str]:
+    """Each outcome's status, by its item's place."""
+    statuses = {}
+    for table in sorted({item["link_table"] for item in items}):
         own = {place: item for place, item in enumerate(items) if item["link_table"] == table}
         outcomes = Jsonb([{"key": item["link_key"], "outcome": word} for item in own.values()])
         query = "SELECT linkgate.record_outcomes(%s::regclass, %s)"
-        answers.update(zip(own, scalar(connection, query, [table, outcomes]), strict=True))
-    for answer in answers.values():
-        if answer["status"] == "invalid":
-            raise BadInput(f"{answer['error']}. {answer['hint']}")
-    return answers
+        for place, answer in zip(own, scalar(connection, query, [table, outcomes]), strict=True):
+            if answer["status"] == "invalid":
+                raise BadInput(f"{answer['error']}. {answer['hint']}")
+            statuses[place] = answer["status"]
+    return statuses

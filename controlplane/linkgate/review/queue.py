@@ -13,6 +13,7 @@ from linkgate.database import Connection, scalar
 from linkgate.errors import BadInput
 from linkgate.guarded_table import lineage_name
 from linkgate.plpython.rules.reports import REASONS
+from linkgate.policy.versions import read_version
 
 Item = dict[str, Any]
 
@@ -56,13 +57,22 @@ class Filters:
 
 def resolved(connection: Connection, filters: Filters) -> Filters:
     """With the table and the key spelled as the lineage spells them."""
-    if filters.table is None:
-        return filters
-    table, key = lineage_name(connection, filters.table), filters.key
-    if key is not None:
-        spelled = "SELECT (linkgate.explain_by_name(%s, %s::jsonb) -> 'key')::text"
-        key = scalar(connection, spelled, [table, key])
-    return replace(filters, table=table, key=key)
+    table = filters.table and lineage_name(connection, filters.table)
+    if filters.key is None:
+        return replace(filters, table=table)
+    tables = [table] if table else _keyed_by(connection, set(json.loads(filters.key)))
+    spelled = "SELECT (linkgate.explain_by_name(%s, %s::jsonb) -> 'key')::text"
+    keys = {scalar(connection, spelled, [each, filters.key]) for each in tables}
+    if len(keys) != 1:
+        raise BadInput(
+            "That key fits no guarded table, or several in different ways. Give --table."
+        )
+    return replace(filters, table=table, key=keys.pop())
+
+
+def _keyed_by(connection: Connection, names: set[str]) -> list[str]:
+    tables = read_version(connection).document["tables"]
+    return [name for name, table in tables.items() if set(table["key"]) == names]
 
 
 def _where(shelf: Shelf, filters: Filters) -> tuple[str, list[Any]]:

@@ -43,8 +43,10 @@ def pair_body(previous: Recorded | None, claim: Mapping[str, Any]) -> dict[str, 
     return body
 
 
+def outcome_now(policy: Policy, body: Mapping[str, Any]) -> str:
+    """What an outcome event's word means under this policy."""
+    return policy.outcome_of(body.get("word", "")) or str(body["outcome"])
+
+
 def changes(policy: Policy, previous: Recorded | None, outcome: str) -> bool:
-    if previous is None:
-        return True
-    body = previous.body
-    return outcome != (policy.outcome_of(body.get("word", "")) or body["outcome"])
+    return previous is None or outcome != outcome_now(policy, previous.body)

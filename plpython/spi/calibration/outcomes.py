@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...rules.calibration.outcomes import Recorded, changes, pair_body, read_word
+from ...rules.calibration.outcomes import changes, pair_body, read_word
 from ...rules.names import describe, nearest, quote
 from ...rules.policy import Policy
 from .. import layout, lineage
 from ..backend import Backend, Row
 from ..errors import BAD_ARGUMENT, GateError, required, sqlstate_of
-from ..review import queue
+from ..review import failures
 from . import cycles
 from .outcome_log import OutcomeLog
 
@@ -27,27 +27,32 @@ _ITEMS = """
     SELECT (item -> 'key')::text AS key,
            CASE jsonb_typeof(item) WHEN 'object' THEN (item - 'key')::text ELSE '{}' END AS rest
     FROM jsonb_array_elements($1::jsonb) WITH ORDINALITY AS items (item, n) ORDER BY n"""
-# Each matcher's latest claim. A table's own trigger can store a later version, and have it logged,
-# before the statement that fired it logs the earlier one.
+# Each matcher's latest claim. Two kinds of event are passed over: a hold that was rolled back, and
+# so has no proposal, and a version logged late, after the one that a table's own trigger stored.
 _CLAIMS = """
     SELECT n, claim.id
     FROM unnest($2::jsonb[], $3::timestamptz[]) WITH ORDINALITY AS wanted (key, until, n),
     LATERAL (
         SELECT max(id) AS id
         FROM (
-            SELECT id, matcher, version < max(version) OVER (
-                PARTITION BY removals, stamp[1], matcher ORDER BY id) AS overtaken
+            SELECT id, kind, matcher,
+                   version < max(version) OVER life AS late,
+                   bool_or(kind = 'queue') OVER same_claim AS proposed
             FROM (
-                SELECT id, b.*,
+                SELECT id, kind, b.*,
                        count(*) FILTER (WHERE kind = 'removal') OVER (ORDER BY id) AS removals
                 FROM (SELECT * FROM linkgate.lineage WHERE link_key = wanted.key OFFSET 0) AS event,
-                     json_to_record(body) AS b (matcher text, stamp text[], version int8)
+                     json_to_record(CASE kind WHEN 'queue' THEN body -> 'proposal' ELSE body END)
+                     AS b (matcher text, context text, claimed_score int, stamp text[],
+                           version int8)
                 WHERE link_table = $1 AND at <= coalesce(wanted.until, 'infinity')
-                  AND kind IN ('application', 'hold', 'stage', 'block', 'removal')
+                  AND kind IN ('application', 'hold', 'stage', 'block', 'queue', 'removal')
             ) AS event
             WHERE NOT stamp && '{approved,promoted,rescored}'
+            WINDOW life AS (PARTITION BY removals, stamp[1], matcher ORDER BY id),
+                   same_claim AS (PARTITION BY matcher, context, claimed_score ORDER BY id)
         ) AS event
-        WHERE overtaken IS NOT TRUE
+        WHERE late IS NOT TRUE AND kind <> 'queue' AND (kind <> 'hold' OR proposed)
         GROUP BY matcher
     ) AS claim
     ORDER BY n, claim.id"""
@@ -174,28 +179,21 @@ def _record(db: Backend, policy: Policy, guarded: layout.Layout, items: Sequence
     )
     log = OutcomeLog(db, policy, guarded.name, keys)
     claims = _claims(db, guarded.name, items)
-    failed = set()
+    failed: dict[str, bool] = {}  # by key, whether no claim was there to pair
     for n, item in enumerate(items):
         outcome, events, status = item.word["outcome"], [], "unchanged"
         own = [item.trial] if item.trial else claims[n]
-        is_news = not own and item.matcher is None
         for claim in own:
             previous = log.latest(item.key, claim.get("matcher"))
-            is_news |= _is_trial(previous) and not item.trial
             if changes(policy, previous, outcome):
                 events.append(log.add(item.key, {**pair_body(previous, claim), **item.word}))
                 status = "corrected" if previous or status == "corrected" else "recorded"
         item.result.update(status=status if own else "no_claim", outcome=outcome, events=events)
-        if outcome == "failure" and (events or is_news):
-            failed.add(item.key)
+        if outcome == "failure" and (own or item.matcher is None):
+            failed[item.key] = not own
     log.flush()
-    for key in sorted(failed):
-        queue.flag_failure(db, guarded, key)
-
-
-def _is_trial(recorded: Recorded | None) -> bool:
-    """A trial's failure may have come before the link was stored, and so queued nothing."""
-    return recorded is not None and "trial" in recorded.body
+    for key, unpaired in sorted(failed.items()):
+        failures.flag(db, policy, guarded, key, unpaired)
 
 
 def _claims(db: Backend, table: str, items: Sequence[_Item]) -> dict[int, list[dict[str, Any]]]:

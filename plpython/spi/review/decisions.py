@@ -14,7 +14,7 @@ from ..gate.judge import Judge
 from ..gate.retractions import is_retracted
 from ..gate.row_json import was_truncated
 from ..layout import canonical_key, name_of
-from . import queue, stored_links
+from . import failures, queue, stored_links
 
 _SEND_AGAIN = "Reject it, and have the matcher send the link again."
 
@@ -57,12 +57,11 @@ class _Link:
             result |= {"score": decision.verdict.score, "tier": decision.verdict.tier}
         return result
 
-    def queue_hidden_failure(self, item: str | None, latest: lineage.Event) -> dict[str, bool]:
-        """A decision on something else does not settle a failure. Gives members for the result."""
-        if not queue.hid_a_failure(self.db, int(item or 0), latest.id):
-            return {}
-        queue.flag_failure(self.db, self.layout, self.key)
-        return {"queued_again": True}
+    def stays(self, action: str, outcome: str, decision: Decision | None = None) -> dict[str, Any]:
+        """The result for a link that is stored. A decision on something else settles no failure."""
+        result = self.result(action, outcome, decision)
+        queued = failures.flag(self.db, self.judge.rules.policy, self.layout, self.key)
+        return result | {"queued_again": True} if queued else result
 
     def appraise(self, values: Row, claim: Claim) -> Decision:
         """Under today's policy and factor, with no age check and no history."""
@@ -160,12 +159,12 @@ def approve(db: Backend, id: str | None, note: str | None, seen: str | None) -> 
         claim, values = judge.rows.claimed(row), {}
     else:
         link.clear()
-        return link.result("approve", "kept") | link.queue_hidden_failure(id, event)
+        return link.stays("approve", "kept")
 
     decision = link.appraise(row | values, claim)
     if decision.verdict.action == PASS:
         link.store("approved", decision, values)
-        return link.result("approve", "stored", decision) | link.queue_hidden_failure(id, event)
+        return link.stays("approve", "stored", decision)
     link.remove("db1")
     attempt = db.as_proxy(lambda: judge.refusals.attempt(decision, "approved"))
     db.gate.audit.add_transactional(attempt)
@@ -176,7 +175,7 @@ def reject(db: Backend, id: str | None, note: str | None, seen: str | None) -> d
     link, _, event = _open_item(db, id, note, seen)
     link.log("reject", item=int(id or 0), proposal_event=event.id)
     link.clear()
-    return link.result("reject", "kept") | link.queue_hidden_failure(id, event)
+    return link.stays("reject", "kept")
 
 
 def retract(db: Backend, table: str | None, key: str | None, note: str | None) -> dict[str, Any]:
@@ -262,7 +261,7 @@ def promote(db: Backend, table: str | None, key: str | None, note: str | None) -
         decision,
         {name: v for name, v in values.items() if name in columns and not columns[name].generated},
     )
-    return link.result("promote", "stored", decision)
+    return link.stays("promote", "stored", decision)
 
 
 def deleting(db: Backend, table: str, key: str, version: str | None) -> None:

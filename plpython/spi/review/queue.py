@@ -7,22 +7,9 @@ from .. import lineage
 from ..backend import Backend, Row, to_json
 from ..gate.activity import Decision
 from ..gate.row_json import bounded, evidence_json, plain, with_member
-from ..layout import Layout
-from . import stored_links
 
 if TYPE_CHECKING:
     from ..gate.judge import Judge
-
-_FAILED = "failed_outcome"
-_HIDDEN_FAILURE_SQL = f"""
-    SELECT last.body ->> 'outcome' = 'failure'
-           AND (last.id > $1 OR opening.body ->> 'reason' = '{_FAILED}' AND $2 <> $1)
-    FROM linkgate.lineage AS opening, LATERAL (
-        SELECT id, body
-        FROM (SELECT * FROM linkgate.lineage WHERE link_key = opening.link_key OFFSET 0) AS event
-        WHERE kind = 'outcome' AND link_table = opening.link_table ORDER BY id DESC LIMIT 1
-    ) AS last
-    WHERE opening.id = $1"""
 
 
 def item_of(db: Backend, table: str, key: str) -> int | None:
@@ -63,7 +50,7 @@ def hold(db: Backend, judge: "Judge", old: Row, decision: Decision) -> int:
         "version": old[judge.column["link_version"]],
     }
     text = with_member(to_json(proposal), "evidence", evidence_json(claim.evidence, True))
-    return _queue(db, judge.name, _key(db, judge, row), members, text)
+    return enqueue(db, judge.name, _key(db, judge, row), members, text)
 
 
 def legacy(db: Backend, judge: "Judge", decision: Decision) -> None:
@@ -80,20 +67,7 @@ def legacy(db: Backend, judge: "Judge", decision: Decision) -> None:
     body = {"reason": verdict.reason, "errors": bounded(list(verdict.errors)), "version": 1}
     lineage.append(db, "legacy", {**body, "stored": stored}, judge.name, key)
     if item_of(db, judge.name, key) is None:
-        _queue(db, judge.name, key, {"reason": verdict.reason, "cause": "adoption"})
-
-
-def flag_failure(db: Backend, layout: Layout, key: str) -> None:
-    """Queue the link for its failed outcome, if it is stored and not in the queue already."""
-    if stored_links.lock(db, layout, key) and item_of(db, layout.name, key) is None:
-        _queue(db, layout.name, key, {"reason": _FAILED, "cause": "outcome"})
-        stored_links.update(db, layout, key, {layout.table.columns["requires_review"]: True})
-
-
-def hid_a_failure(db: Backend, item: int, latest_event: int) -> bool:
-    """Whether the link's last outcome is a failure that this item did not show: one that came
-    while it was open, or one that opened it and gave way to a proposal."""
-    return bool(db.scalar(_HIDDEN_FAILURE_SQL, item, latest_event))
+        enqueue(db, judge.name, key, {"reason": verdict.reason, "cause": "adoption"})
 
 
 def _key(db: Backend, judge: "Judge", row: Row) -> str:
@@ -101,7 +75,7 @@ def _key(db: Backend, judge: "Judge", row: Row) -> str:
     return to_json(db.as_proxy(lambda: judge.layout.key_of(db, row)))
 
 
-def _queue(
+def enqueue(
     db: Backend, table: str, key: str, members: dict[str, Any], proposal: str | None = None
 ) -> int:
     item = item_of(db, table, key)
