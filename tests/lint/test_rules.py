@@ -99,6 +99,7 @@ REPORTED = {
         "MERGE INTO @t l USING s ON true WHEN MATCHED THEN UPDATE SET b = s.b",
     ],
     "missing-column": [
+        "UPDATE @t SET evidence = NULL",
         "INSERT INTO @t (a, b) VALUES (1, 2)",
         "INSERT INTO @t DEFAULT VALUES",
         "INSERT INTO @art (id, Conf, @rest) SELECT * FROM s",
@@ -110,6 +111,9 @@ REPORTED = {
         "\\copy @t (a, b) from claims.csv csv",
     ],
     "column": [
+        "ALTER TABLE @t ADD note text, ALTER a TYPE bigint",
+        "ALTER TABLE @t ALTER a DROP NOT NULL",
+        "ALTER TABLE @t ALTER claimed_score SET NOT NULL",
         "ALTER TABLE @t ALTER confidence_score TYPE int USING 100",
         'ALTER TABLE @art ALTER COLUMN "Conf" SET DATA TYPE numeric(5, 2)',
         "ALTER TABLE @t ALTER a TYPE bigint USING a + 1",
@@ -117,6 +121,7 @@ REPORTED = {
         "ALTER TABLE @t RENAME claimed_score TO x",
     ],
     "table": [
+        "ALTER TABLE @t INHERIT other",
         "DROP TABLE IF EXISTS other, @t",
         "DROP SCHEMA db2 CASCADE",
         "ALTER SCHEMA db2 RENAME TO x",
@@ -129,6 +134,8 @@ REPORTED = {
         "CREATE RULE r AS ON INSERT TO @t DO INSTEAD NOTHING",
     ],
     "gate-object": [
+        "REVOKE ALL ON @t FROM app, linkgate_proxy",
+        "REVOKE USAGE ON SCHEMA db2 FROM linkgate_reader",
         "UPDATE linkgate.lineage SET body = '{}'",
         'INSERT INTO "linkgate".lineage VALUES (1)',
         "COPY linkgate.lineage FROM '/x'",
@@ -205,7 +212,9 @@ CLEAN = [
     "COPY @t (@cols) FROM stdin;\nit's\t$$\nTRUNCATE @t;\n\\.\nCOPY @t TO STDOUT",
     "\\copy other from stdin\nit's\n\\.\n",
     "\\set ON_ERROR_STOP on\n\\echo TRUNCATE @t\n\\restrict abc",
-    "ALTER TABLE @t ADD note numeric(5, 2), ALTER id TYPE bigint, ALTER a TYPE bigint, DROP old",
+    "ALTER TABLE @t ADD note numeric(5, 2), ALTER id TYPE bigint, DROP old",
+    "ALTER TABLE @t ALTER a TYPE bigint; REVOKE ALL ON @t FROM app",
+    "SELECT cron.schedule_in_database('linkgate', '10 seconds', 'CALL linkgate.tick()', 'links')",
     "ALTER TABLE @t ADD FOREIGN KEY (a) REFERENCES x ON UPDATE RESTRICT ON DELETE SET NULL",
     "ALTER TABLE @t DISABLE TRIGGER audit, ENABLE ROW LEVEL SECURITY, OWNER TO app",
     "ALTER TABLE @t ENABLE ALWAYS TRIGGER @gate",

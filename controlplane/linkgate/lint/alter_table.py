@@ -34,12 +34,17 @@ def judge_alter_table(cursor: Cursor, guarded: Guarded) -> Iterator[Fault]:
     name = cursor.table()
     if guarded.is_gates(name):
         yield gate_object(name)
-    for action in cursor.items():
+    actions = list(cursor.items())
+    for action in actions:
         if action.take("inherit"):
             yield from judge_parent(action, guarded)
+            if guarded.find(name):
+                yield Fault(Rule.TABLE, f"A write through its parent would pass {name}'s gate by.")
         else:
             for relation in guarded.find(name):
-                yield from _judge_action(Cursor(action.tokens), relation, guarded)
+                yield from _judge_action(
+                    Cursor(action.tokens), relation, guarded, len(actions) == 1
+                )
 
 
 def gate_object(name: object) -> Fault:
@@ -56,7 +61,9 @@ def drops_key(name: object, relation: Relation) -> Fault:
     return Fault(Rule.TABLE, f"{name} keeps the key of {relation.name} unique, as the gate needs.")
 
 
-def _judge_action(action: Cursor, relation: Relation, guarded: Guarded) -> Iterator[Fault]:
+def _judge_action(
+    action: Cursor, relation: Relation, guarded: Guarded, alone: bool
+) -> Iterator[Fault]:
     if any(map(action.at, _HARMLESS)) or action.at("enable always trigger"):
         return
     if action.take("disable|enable trigger") or action.take("enable replica trigger"):
@@ -87,7 +94,7 @@ def _judge_action(action: Cursor, relation: Relation, guarded: Guarded) -> Itera
             yield Fault(Rule.COLUMN, f"The gate needs {relation.name}.{column}, by that name.")
     elif action.take("alter"):
         action.take("column")
-        yield from _alter_column(action, relation)
+        yield from _alter_column(action, relation, alone)
     else:
         yield unjudged(f"this change to {relation.name} is unknown")
 
@@ -102,12 +109,16 @@ def _drop_constraint(action: Cursor, relation: Relation) -> Iterator[Fault]:
         yield drops_key(name, relation)
 
 
-def _alter_column(action: Cursor, relation: Relation) -> Iterator[Fault]:
+def _alter_column(action: Cursor, relation: Relation, alone: bool) -> Iterator[Fault]:
     column = action.identifier()
     if action.take("set default") and not action.at("null"):
         relation.defaults.add(column)
     elif action.at("null") or action.at("drop default"):
         relation.defaults.discard(column)
+    elif column in relation.table.key and action.at("drop not null"):
+        yield Fault(Rule.COLUMN, f"{column} is a key of {relation.name}, and must stay NOT NULL.")
+    elif column in relation.gates_own and action.at("set not null"):
+        yield Fault(Rule.COLUMN, f"The gate owns {relation.name}.{column}, and needs nulls there.")
     elif column not in relation.protected or any(map(action.at, _HARMLESS_FOR_COLUMN)):
         return
     elif action.take("type") or action.take("set data type"):
@@ -117,5 +128,7 @@ def _alter_column(action: Cursor, relation: Relation) -> Iterator[Fault]:
                 Rule.COLUMN,
                 f"Retyping {relation.name}.{column} can rewrite stored links past the gate.",
             )
+        elif not alone:
+            yield Fault(Rule.COLUMN, f"Widen {relation.name}.{column} in a statement of its own.")
     else:
         yield unjudged(f"this change to {relation.name}.{column} is unknown")

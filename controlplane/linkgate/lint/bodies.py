@@ -50,7 +50,8 @@ def run_by_calls(tokens: Sequence[Token]) -> Iterator[Body]:
             continue
         for argument in cursor.items():
             if literal := argument.only_string():
-                yield Body(literal, "sql")
+                if not literal.value.isidentifier():  # a job's, database's or connection's name
+                    yield Body(literal, "sql")
             elif not argument.at("true|false|null"):
                 raise CannotJudge(_DYNAMIC, token.line)
 

@@ -209,7 +209,19 @@ def judge_privileges(cursor: Cursor, guarded: Guarded) -> Iterator[Fault]:
             yield gate_object(f"Each privilege in schema {GATE}")
         elif cursor.at("parameter") and names & {"session_replication_role", "event_triggers"}:
             yield Fault(Rule.REPLICA_MODE, "This lets a role turn triggers off for its session.")
+        elif (revoked := cursor.find("from")) is not None and _reach_the_gate(names, guarded):
+            for token in cursor.tokens[revoked:]:
+                if token.kind in NAME_KINDS and token.value.startswith(f"{GATE}_"):
+                    yield gate_object(f"What {token.value} may do with a guarded table")
     else:
         for token in cursor.tokens:
             if token.kind in NAME_KINDS and token.value in _INTERNAL_ROLES:
                 yield gate_object(f"The role {token.value}")
+
+
+def _reach_the_gate(names: set[str], guarded: Guarded) -> bool:
+    """Whether one of these names a guarded table, its published view or its schema."""
+    tables = {relation.name.own for relation in guarded.relations}
+    return any(
+        name.removesuffix("_published") in tables or guarded.holds_tables(name) for name in names
+    )

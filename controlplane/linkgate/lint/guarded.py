@@ -49,6 +49,10 @@ class Relation:
     def protected(self) -> set[str]:
         return {*self.table.key, *map(self._column, (*CLAIM_FIELDS, *GATE_FIELDS))}
 
+    @property
+    def gates_own(self) -> set[str]:
+        return set(map(self._column, GATE_FIELDS))
+
     def _column(self, claim_field: str) -> str:
         return self.table.columns.get(claim_field, claim_field)
 

@@ -93,6 +93,12 @@ def _judge(tree: exp.Expression, relation: Relation) -> Iterator[Fault]:
         yield from _delete(relation)
     elif isinstance(tree, exp.Update):
         yield from _key_changes(tree.expressions, relation, tree.this.alias_or_name)
+        emptied = {
+            each.this.name
+            for each in tree.expressions
+            if isinstance(each, exp.EQ) and _is_null(each.expression)
+        }
+        yield from _missing(relation, relation.required, emptied)
     elif isinstance(tree, exp.Insert):
         listed = tree.this.expressions if isinstance(tree.this, exp.Schema) else None
         yield from _insert(relation, [] if tree.args.get("default") else listed, tree.expression)
