@@ -158,3 +158,22 @@ def test_the_script_can_be_run_again_for_a_new_column(cluster, hub, shards):
     insert(hub, claim(4080))
     assert stored(hub, 4080)["Note; --"] == "100% new"
     assert all(entry["ok"] for entry in cluster.json("verify").values())
+
+
+def test_the_script_follows_changed_defaults_names_and_types(cluster, hub, shards):
+    def on_shards(*changes):
+        for db in shards:
+            for change in changes:
+                db.execute(f"ALTER TABLE {TABLE} {change}")
+        hub.execute(cluster.run("shards", "coordinator").stdout)
+
+    on_shards("ADD kind text DEFAULT 'old', ADD draft int, ADD size int DEFAULT 1")
+    on_shards(
+        "ALTER kind SET DEFAULT 'new', ALTER size TYPE text, ALTER size DROP DEFAULT",
+        "RENAME draft TO final",
+    )
+    insert(hub, claim(4090))
+    insert(hub, claim(4091, size="large"))
+    row = stored(hub, 4090)
+    assert (row["kind"], row["final"], row["size"], "draft" in row) == ("new", None, None, False)
+    assert stored(hub, 4091)["size"] == "large"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import sha256
+from typing import NamedTuple
 
 from psycopg.conninfo import conninfo_to_dict
 
@@ -27,6 +28,12 @@ _COLUMNS_SQL = """
     WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
 
 
+class _Column(NamedTuple):
+    name: str
+    type: str
+    default: str | None
+
+
 @dataclass(frozen=True)
 class Coordinator:
     statements: list[str]
@@ -47,7 +54,7 @@ def server_name(shard: Shard) -> str:
 
 
 def plan(fleet: Fleet) -> Coordinator:
-    """Safe to apply again, after a new table, a new column or a change of address."""
+    """Safe to apply again, after a change of tables, columns or addresses."""
     servers = []
     for shard in fleet.shards:
         with naming(shard):
@@ -111,16 +118,29 @@ def _is_partitioned(connection: Connection, table: Table) -> bool:
     return bool(scalar(connection, query, [name]))
 
 
-def _columns(connection: Connection, name: str, table: Table) -> list[str]:
+def _columns(connection: Connection, name: str, table: Table) -> list[_Column]:
     with connection.transaction():
         connection.execute("SET LOCAL search_path = pg_catalog")  # so that types are qualified
         columns = records(connection, _COLUMNS_SQL, [name])
     return [
-        f"{quote(each['name'])} {each['type']}"
-        + (f" DEFAULT {each['default']}" if each["default"] and not each["is_the_shards"] else "")
+        _Column(each["name"], each["type"], None if each["is_the_shards"] else each["default"])
         for each in columns
         if each["name"] in table.key or not each["is_the_shards"]
     ]
+
+
+def _drop_outdated(name: str, columns: list[_Column]) -> str:
+    """Drops each column that the shards no longer have, or not with that type. None holds data."""
+    wanted = ", ".join(f"({literal(c.name)}, {literal(c.type)}::regtype)" for c in columns)
+    body = f"""DECLARE outdated name; BEGIN
+    FOR outdated IN
+        SELECT attname FROM pg_attribute
+        WHERE attrelid = {literal(name)}::regclass AND attnum > 0 AND NOT attisdropped
+          AND (attname::text, atttypid::regtype) NOT IN ({wanted})
+    LOOP
+        EXECUTE format('ALTER TABLE %s DROP COLUMN %I', {literal(name)}, outdated);
+    END LOOP; END"""
+    return f"DO {literal(body)}"
 
 
 def _table(fleet: Fleet, table: Table, relation: str, writable: bool) -> Iterator[str]:
@@ -134,10 +154,17 @@ def _table(fleet: Fleet, table: Table, relation: str, writable: bool) -> Iterato
                     "Give the table the same columns on every shard."
                 )
     key = ", ".join(map(quote, table.key))
-    key_columns = [c for c in columns if c.startswith(tuple(f"{quote(k)} " for k in table.key))]
-    yield f"CREATE TABLE IF NOT EXISTS {name} ({', '.join(key_columns)}) PARTITION BY HASH ({key})"
+    key_columns = ", ".join(f"{quote(c.name)} {c.type}" for c in columns if c.name in table.key)
+    yield f"CREATE TABLE IF NOT EXISTS {name} ({key_columns}) PARTITION BY HASH ({key})"
+    yield _drop_outdated(name, columns)
     yield f"ALTER TABLE {name}" + ",".join(
-        f"\n    ADD COLUMN IF NOT EXISTS {each}" for each in columns if each not in key_columns
+        f"\n    ADD COLUMN IF NOT EXISTS {quote(c.name)} {c.type}"
+        for c in columns
+        if c.name not in table.key
+    )
+    yield f"ALTER TABLE {name}" + ",".join(
+        f"\n    ALTER {quote(c.name)} {f'SET DEFAULT {c.default}' if c.default else 'DROP DEFAULT'}"
+        for c in columns
     )
     stem = (
         f"{relation.encode()[:45].decode(errors='ignore')}_{sha256(name.encode()).hexdigest()[:8]}"
