@@ -105,8 +105,9 @@ def test_it_shows_what_guarding_a_table_would_meet(db, role, cli, tmp_path):
             SELECT n::text AS source_id, 'b' AS target_id, 90 AS confidence_score,
                    CASE n WHEN 1 THEN 'high' ELSE 'VERIFIED' END AS confidence_tier,
                    '{json.dumps(ONE_SIGNAL)}'::json AS evidence, 'exact' AS match_method,
-                   now() AS last_reviewed, false AS requires_review
-            FROM generate_series(1, 3) AS n;
+                   CASE WHEN n <> 4 THEN now() END AS last_reviewed,
+                   CASE WHEN n <> 5 THEN false END AS requires_review
+            FROM generate_series(1, 5) AS n;
             ALTER TABLE public.fit ADD PRIMARY KEY (source_id, target_id);
             CREATE TABLE public.unfit (LIKE public.fit);
             ALTER TABLE public.unfit ALTER confidence_score TYPE text, ADD evidence_level text"""
@@ -116,7 +117,7 @@ def test_it_shows_what_guarding_a_table_would_meet(db, role, cli, tmp_path):
     found = plan(db, policy)
     assert shifts(found.stored) == {
         ("unguarded", "PROBABLE"): 2,
-        ("unguarded", "blocked (invalid_fields)"): 1,
+        ("unguarded", "blocked (invalid_fields)"): 3,
     }
     rekeyed, absent, unfit = found.obstacles
     assert "cannot change while it is guarded" in rekeyed

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from psycopg.rows import namedtuple_row
 
 from linkgate.database import Connection, scalar
-from linkgate.plpython.rules.claims import Claim, unix_seconds
+from linkgate.plpython.rules.claims import Claim, age_errors, flag_errors, unix_seconds
 from linkgate.plpython.rules.link_keys import literal, quote
 from linkgate.plpython.rules.policy import Table
 from linkgate.plpython.rules.verdict import Stored
@@ -74,8 +74,15 @@ def stored_links(connection: Connection, table: Table, limit: int | None) -> Ite
 
     key = ", ".join(f"{literal(name)}, {quote(name)}" for name in table.key)
     judged = f"{column('link_stamp')} IS NOT NULL"
+    # A column that guarding adds is filled in for every row.
+    reviewed, flag = "0::float8", "false"
+    if table.columns["last_reviewed"] in present:
+        reviewed = f"extract(epoch FROM {column('last_reviewed', 'timestamptz')})::float8"
+    if table.columns["requires_review"] in present:
+        flag = column("requires_review", "bool")
     select = f"""
         SELECT jsonb_build_object({key})::text, {judged}, {column("link_hold")} IS NOT NULL,
+               {reviewed}, {flag},
                {column("confidence_score", "int8")}, {column("confidence_tier")},
                {column("claimed_score", "int8")}, {column("claimed_tier")}, {column("evidence")},
                {column("match_method")}, {column("matcher")}, {column("context")}
@@ -84,11 +91,13 @@ def stored_links(connection: Connection, table: Table, limit: int | None) -> Ite
     now = scalar(connection, "SELECT extract(epoch FROM now())::float8")
     with connection.cursor("links") as cursor:
         cursor.itersize = 2000
-        for key, has_verdict, held, score, tier, *claim in cursor.execute(select.encode()):
+        for row in cursor.execute(select.encode()):
+            key, has_verdict, held, reviewed_at, flagged, score, tier, *claim = row
             if has_verdict:
                 yield Case(table.name, key, Claim(*claim), now, Stored(score, tier, held))
             else:
-                yield Case(table.name, key, Claim(score, tier, *claim[2:]), now)
+                errors = (*age_errors(reviewed_at, now, None), *flag_errors(flagged))
+                yield Case(table.name, key, Claim(score, tier, *claim[2:]), now, errors=errors)
 
 
 def attempts(
