@@ -57,7 +57,10 @@ def explain_error(error: psycopg.Error) -> LinkgateError:
             "linkgate_auditor, and policy, calibration and seals take linkgate_admin."
         )
     if state == "25006":
-        return NoDatabase(f"{text}\nThis command writes: connect to the primary.")
+        return NoDatabase(
+            f"{text}\nThis command writes, and this database is read-only, like a standby or a "
+            "copy. Check the DSN."
+        )
     if not state or state[:2] in ("08", "53", "57"):
         return NoDatabase(f"{text}\nCheck the server, then run the command again.")
     if state[:2] in ("22", "3F", "42"):

@@ -43,6 +43,10 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 RETURN linkgate._run('deploy.ddl_guard.drift');
 
+CREATE OR REPLACE FUNCTION linkgate._audit_problem() RETURNS jsonb
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN linkgate._run('deploy.policy.audit_problem');
+
 -- pg_trigger.tgargs of a trigger whose one argument is `name`.
 CREATE OR REPLACE FUNCTION linkgate._trigger_argument(name text) RETURNS bytea
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp

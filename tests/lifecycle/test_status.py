@@ -138,3 +138,20 @@ def test_it_says_when_there_is_nothing_to_check(empty_database, cli):
     with connect(empty_database) as connection:
         install(connection)
         assert (drift(connection), status(connection).policy_version) == ([], None)
+
+
+def test_it_warns_when_audit_stops_working(db, role, cli):
+    recorder = role().info.user
+    assert cli("install", "--audit-role", recorder).exit_code == 0
+    assert status(db).audit == "durable"
+    db.execute(f"ALTER ROLE {recorder} NOLOGIN")
+    assert "a blocked write fails" in cli("status").output
+    assert "linkgate_audit_durable 0" in cli("status", "--prometheus").output
+
+
+def test_it_names_a_schema_without_its_rows(db, cli):
+    with guard_off(db):
+        db.execute("ALTER TABLE linkgate.lineage DISABLE TRIGGER append_only")
+        db.execute("DELETE FROM linkgate.lineage")
+    result = cli("status")
+    assert (result.exit_code, "logical copy of the links alone" in result.output) == (1, True)

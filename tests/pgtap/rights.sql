@@ -124,6 +124,7 @@ $$
     _as_owner()                     x         x         x         x         x         x
     _as_proxy()                     -         -         -         -         -         x
     _as_superuser()                 -         -         -         -         -         -
+    _audit_problem()                -         -         -         x         x         -
     _become_shard()                 -         -         -         -         -         -
     _before_ddl()                   -         -         -         -         -         -
     _begin()                        -         -         -         -         -         -

@@ -136,8 +136,8 @@ def _check_release(connection: Connection) -> dict[str, Any]:
     done = dict(connection.execute("SELECT name, hash FROM linkgate.migrations").fetchall())
     if not done:
         raise Refused(
-            "Schema linkgate is here without its rows, as after a schema-only restore. Restore or "
-            "replicate its data first, or run `linkgate uninstall --drop-lineage`."
+            f"{manifest.WITHOUT_ROWS} To start afresh, run `linkgate uninstall --drop-lineage` on "
+            "this very database."
         )
     known = {script.name: script.hash for script in scripts.migrations()}
     release = manifest.last_install(connection)

@@ -19,6 +19,11 @@ _SETTINGS = PINNED_SETTINGS | {
     "jit": "off",
 }
 
+WITHOUT_ROWS = (
+    "Schema linkgate is here without its rows, as on a logical copy of the links alone or after a "
+    "schema-only restore. Run this on the database that has the lineage, or restore it here first."
+)
+
 
 @dataclass(frozen=True)
 class Drift:

@@ -9,7 +9,7 @@ import psycopg
 from psycopg import sql
 
 from linkgate.database import Connection, records, scalar
-from linkgate.errors import NoDatabase
+from linkgate.errors import NoDatabase, Refused
 from linkgate.lifecycle import manifest, scripts
 from linkgate.lifecycle.manifest import Drift
 from linkgate.plpython.rules.names import split_table_name
@@ -31,8 +31,9 @@ class Status:
     drift: list[Drift]
     warnings: list[str] = field(default_factory=list)
     tables: list[TableStatus] = field(default_factory=list)
+    subscriber: bool = False
     policy_version: int | None = None
-    audit: str | None = None  # as it works: durable or transactional
+    audit: str | None = None  # as it works: durable, transactional or failing
     # A figure is None where drift keeps it from being read.
     unsealed_events: int | None = None
     seal_lag_seconds: float | None = None
@@ -80,6 +81,8 @@ def status(connection: Connection) -> Status:
             raise NoDatabase(
                 "linkgate was uninstalled and its lineage kept. Run `linkgate install`."
             )
+        if not release:
+            raise Refused(manifest.WITHOUT_ROWS)
         found = Status(
             version("linkgate"),
             release.get("package"),
@@ -87,14 +90,14 @@ def status(connection: Connection) -> Status:
             scalar(connection, "SELECT pg_is_in_recovery()"),
             manifest.drift(connection),
         )
+        found.subscriber = manifest.is_subscriber(connection)
         _read(connection, found)
         found.warnings += _warnings(connection, found, release)
         return found
 
 
 def _read(connection: Connection, found: Status) -> None:
-    # Code that has drifted is neither believed nor run with this role's rights.
-    if any(each.object.startswith(("ROUTINE", "VIEW")) for each in found.drift):
+    if _code_has_drifted(found):
         found.warnings.append("Tables and calibration are not checked until the code is repaired.")
     else:
         for row in _try(connection, found, "SELECT linkgate._table_drift() AS drift"):
@@ -115,6 +118,11 @@ def _read(connection: Connection, found: Status) -> None:
         found.policy_version = policy["version"]
         _read_audit(connection, found, policy["document"]["gate"]["audit"])
         found.tables = list(_tables(connection, found, policy["document"]["tables"]))
+
+
+def _code_has_drifted(found: Status) -> bool:
+    """Such code is neither believed nor run with this role's rights."""
+    return any(each.object.startswith(("ROUTINE", "VIEW")) for each in found.drift)
 
 
 def _try(connection: Connection, found: Status, query: Any) -> list[dict[str, Any]]:
@@ -143,9 +151,22 @@ def _read_audit(connection: Connection, found: Status, mode: str) -> None:
                 "Audit is transactional, so a writer that rolls back loses its audit rows. "
                 f"Mend this and run `linkgate install`: {row['audit_problem']}"
             )
-        elif durable and not row["here"] and not manifest.is_subscriber(connection):
+        elif not durable or found.subscriber:
+            return
+        elif not row["here"]:
             found.warnings.append(
                 "Durable audit was proven on another cluster. Run `linkgate install` to prove it."
+            )
+        elif found.same_release and not (found.standby or _code_has_drifted(found)):
+            _probe_audit(connection, found)
+
+
+def _probe_audit(connection: Connection, found: Status) -> None:
+    for row in _try(connection, found, "SELECT linkgate._audit_problem() AS problem"):
+        if row["problem"]:
+            found.audit = "failing"
+            found.warnings.append(
+                f"Durable audit cannot connect, so a blocked write fails: {row['problem']}"
             )
 
 

@@ -159,18 +159,22 @@ def require_ownership(db: Backend, table: Table) -> None:
         )
 
 
+def audit_problem(db: Backend) -> str | None:
+    """Why the second connection cannot be opened just now."""
+    try:
+        AuditLink(db, db.scalar("SELECT audit_role FROM linkgate.settings")).close()
+    except LinkDown as down:
+        return str(down)
+    return None
+
+
 def require_audit(db: Backend, policy: Policy, installing: bool = False) -> str | None:
     """Why durable audit does not work, where the policy can do without it.
 
     Under "auto", only an install gives up an audit that has worked here. Otherwise a deploy that
     met a moment's shortage of connections would turn it off for good.
     """
-    problem = None
-    if policy.gate.audit != "transactional":
-        try:
-            AuditLink(db, db.scalar("SELECT audit_role FROM linkgate.settings")).close()
-        except LinkDown as down:
-            problem = str(down)
+    problem = None if policy.gate.audit == "transactional" else audit_problem(db)
     worked = not installing and db.scalar(
         "SELECT audit_proven_on = system_identifier FROM linkgate.settings, pg_control_system()"
     )

@@ -65,4 +65,9 @@ def _print(found: Status) -> None:
         click.echo(f"Warning: {printable(warning)}")
     for drift in found.drift:
         click.echo(f"Drift: {printable(drift)}")
-    click.echo("Run `linkgate install` to repair it." if found.drift else "No drift.")
+    if not found.drift:
+        click.echo("No drift.")
+    elif found.subscriber:
+        click.echo("This is a logical copy, which gets no DDL. Make the copy again.")
+    else:
+        click.echo("Run `linkgate install` to repair it.")
