@@ -187,7 +187,13 @@ def _wanted_functions(layout: Layout, detached: bool) -> Iterator[_Function]:
             name=layout.finisher_name,
             returns="trigger",
             language="plpgsql",
-            settings=[_PINNED_PATH, "plan_cache_mode=force_generic_plan", "jit=off"],
+            # Its plans last, so none may scan a table that was small when it was made.
+            settings=[
+                _PINNED_PATH,
+                "plan_cache_mode=force_generic_plan",
+                "enable_seqscan=off",
+                "jit=off",
+            ],
             body=Applications(layout).function_body(),
             owner="linkgate_owner",
             callers=[],

@@ -39,6 +39,9 @@ BEGIN
     END LOOP;
     RETURN NULL;
 END"""
+# How a step spells these: in the function's own text for few rows, and under EXECUTE for many.
+_WORK = {True: "work", False: "$1"}
+_SELECT = {True: "PERFORM", False: "SELECT"}
 
 
 def _raising(message: str) -> str:
@@ -57,6 +60,9 @@ class Applications:
             "updated": self._updated_sql,
             "changed": self._changed_sql,
             "fenced": self._fenced_sql,
+            "deferred": self._deferred_sql,
+            "rolled back": self._rolled_back_sql,
+            "flagged": self._flagged_sql,
         }
 
     def function_body(self) -> str:
@@ -70,15 +76,15 @@ class Applications:
         if operation == "INSERT" and activity.inserted:
             steps = ["inserted", "fenced"] if old_snapshot else ["inserted"]
             if activity.deferred:
-                steps.insert(0, self._deferred_sql)
+                steps.insert(0, "deferred")
         elif operation == "UPDATE" and activity.reclaimed:
             steps = ["changed" if activity.touched else "updated"]
-        if activity.rows > _ROWS_FOR_A_CACHED_PLAN:
-            steps = [self._for_many_rows.get(step, step) for step in steps]
         if reloaded:
-            steps.append(self._rolled_back_sql)
+            steps.append("rolled back")
         if activity.flagged:
-            steps.append(self._flagged_sql)
+            steps.append("flagged")
+        if activity.rows > _ROWS_FOR_A_CACHED_PLAN:
+            return [self._for_many_rows[step] for step in steps]
         return steps
 
     @cached_property
@@ -97,7 +103,7 @@ class Applications:
                 text = f"CASE WHEN {text} IS NOT NULL THEN concat({text}) END"
             return f"""',"{field}":' || to_json({text})::text"""
 
-        work = "work" if few else "$1"
+        work = _WORK[few]
         # Every value that goes between quotes unescaped is one of the gate's own words.
         body = f"""concat(
             '{{"version":', {value("link_version")}, {optional("matcher")}, {optional("context")},
@@ -140,31 +146,28 @@ class Applications:
     def _fenced_sql(self, few: bool) -> str:
         raced = _raising("one of these links was retracted after this transaction began")
         keys = f"SELECT {self._key}, row_number() OVER () FROM new_links AS link"
-        return f"""{"PERFORM" if few else "SELECT"} {raced} FROM ({keys}) AS part (key, place)
+        return f"""{_SELECT[few]} {raced} FROM ({keys}) AS part (key, place)
             GROUP BY place / {_KEYS_IN_A_PROBE}
             HAVING linkgate._hidden_fence({self._table}, array_agg(key))"""
 
-    @cached_property
-    def _deferred_sql(self) -> str:
+    def _deferred_sql(self, few: bool) -> str:
         raced = _raising(f"a link in {self._layout.name} was removed during this statement")
-        return f"SELECT {raced} FROM new_links AS link WHERE {self._stamp} = '{DEFERRED}'"
+        return f"{_SELECT[few]} {raced} FROM new_links AS link WHERE {self._stamp} = '{DEFERRED}'"
 
-    @cached_property
-    def _rolled_back_sql(self) -> str:
+    def _rolled_back_sql(self, few: bool) -> str:
         return f"""
-            SELECT {_raising("a factor that this statement used was rolled back")}
+            {_SELECT[few]} {_raising("a factor that this statement used was rolled back")}
             FROM (SELECT DISTINCT {self._stamp} FROM new_links AS link) AS used (stamp)
             WHERE stamp <> '{LEGACY}' AND NOT EXISTS (
                 SELECT FROM linkgate.lineage WHERE id = (stamp::json ->> 0)::int8 OFFSET 0)"""
 
-    @cached_property
-    def _flagged_sql(self) -> str:
+    def _flagged_sql(self, few: bool) -> str:
         flagged = f"""
             SELECT {self._key} AS key, {_PLACE_SQL} FROM new_links AS link
             WHERE link.{self._layout.field("requires_review")}"""
         events = f"""
-            SELECT {lineage.NEXT_ID}, $1[1]::int8, 'queue', {self._table}, key,
-                   concat('{{"reason":"flagged","cause":"writer",', $1[2], '}}')
+            SELECT {lineage.NEXT_ID}, {_WORK[few]}[1]::int8, 'queue', {self._table}, key,
+                   concat('{{"reason":"flagged","cause":"writer",', {_WORK[few]}[2], '}}')
             FROM (SELECT key FROM ({flagged}) AS link GROUP BY key ORDER BY min({_PLACE})) AS link
             WHERE NOT EXISTS (
                 SELECT FROM linkgate.review_items
