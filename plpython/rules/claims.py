@@ -76,8 +76,6 @@ def age_errors(reviewed: float | None, now: float, gate: Gate | None) -> list[st
     """`reviewed` and `now` are Unix seconds. With no `gate`, any real time will do."""
     if reviewed is None:
         return [wrong("last_reviewed", None, "the time of the claim, such as now()")]
-    if gate and -gate.max_clock_skew <= now - reviewed <= gate.max_claim_age:
-        return []
     if not -inf < reviewed < inf:
         return ["last_reviewed: is infinite or out of range; it must be the time of the claim"]
     if gate and now - reviewed > gate.max_claim_age:

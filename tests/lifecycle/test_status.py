@@ -155,3 +155,8 @@ def test_it_names_a_schema_without_its_rows(db, cli):
         db.execute("DELETE FROM linkgate.lineage")
     result = cli("status")
     assert (result.exit_code, "logical copy of the links alone" in result.output) == (1, True)
+
+
+def test_it_warns_of_a_member_of_the_gates_own_roles(db, role):
+    member = role("linkgate_publisher").info.user
+    assert any(f"{member} is a member of linkgate_publisher" in w for w in status(db).warnings)

@@ -12,7 +12,7 @@ from linkgate.database import Connection, records, scalar
 from linkgate.errors import NoDatabase, Refused
 from linkgate.lifecycle import manifest, scripts
 from linkgate.lifecycle.manifest import Drift
-from linkgate.plpython.rules.names import split_table_name
+from linkgate.plpython.rules.names import INTERNAL_ROLES, split_table_name
 
 
 @dataclass(frozen=True)
@@ -222,8 +222,7 @@ def _warnings(connection: Connection, found: Status, release: dict[str, Any]) ->
         yield "event_triggers is off, which turns off the DDL guard. Set it to on."
     for member, role in connection.execute(
         "SELECT DISTINCT pg_get_userbyid(member), pg_get_userbyid(roleid) FROM pg_auth_members"
-        " WHERE pg_get_userbyid(roleid)"
-        " IN ('linkgate_owner', 'linkgate_proxy', 'linkgate_publisher', 'pg_write_all_data')"
-        " ORDER BY 1, 2"
+        " WHERE pg_get_userbyid(roleid) = ANY (%s) ORDER BY 1, 2",
+        [[*INTERNAL_ROLES, "pg_write_all_data"]],
     ):
         yield f"Role {member} is a member of {role}, and so can go round the gate."

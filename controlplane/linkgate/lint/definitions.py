@@ -7,11 +7,11 @@ from linkgate.lint.cursor import NAME_KINDS, Cursor, Name
 from linkgate.lint.findings import Fault, Rule, unjudged
 from linkgate.lint.guarded import GATE, TRIGGER_PREFIX, Guarded, Relation
 from linkgate.lint.tokens import Kind
+from linkgate.plpython.rules.names import INTERNAL_ROLES
 
 _IN_A_SCHEMA = "view|function|procedure|routine|aggregate|sequence|index|type|domain|statistics"
 _MODIFIERS = "global|local|temp|temporary|unlogged|unique|recursive|materialized|foreign|constraint"
 _NEEDED_EXTENSIONS = ("plpython3u", "dblink", "plpgsql")
-_INTERNAL_ROLES = ("linkgate_owner", "linkgate_proxy", "linkgate_publisher")
 
 
 def judge_unknown(cursor: Cursor, guarded: Guarded) -> Iterator[Fault]:
@@ -215,7 +215,7 @@ def judge_privileges(cursor: Cursor, guarded: Guarded) -> Iterator[Fault]:
                     yield gate_object(f"What {token.value} may do with a guarded table")
     else:
         for token in cursor.tokens:
-            if token.kind in NAME_KINDS and token.value in _INTERNAL_ROLES:
+            if token.kind in NAME_KINDS and token.value in INTERNAL_ROLES:
                 yield gate_object(f"The role {token.value}")
 
 

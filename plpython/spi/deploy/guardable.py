@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ...rules.claims import TIERS
 from ...rules.link_keys import INTEGERS, literal, quote
+from ...rules.names import INTERNAL_ROLES
 from ..backend import Backend
 from ..errors import CANNOT_GUARD, GateError
 from ..layout import Layout
@@ -113,8 +114,7 @@ def _of_relations(db: Backend, layout: Layout) -> Iterator[str]:
         yield f"It is in a system schema: ALTER TABLE {layout.name} SET SCHEMA public;"
     for row in db.query(
         "SELECT oid::regclass::text AS name, relkind, relpersistence, reloftype <> 0 AS typed,"
-        " pg_get_userbyid(relowner)"
-        " IN ('linkgate_owner', 'linkgate_proxy', 'linkgate_publisher') AS ours,"
+        " pg_get_userbyid(relowner)::text AS owner,"
         " EXISTS (SELECT FROM pg_inherits WHERE inhrelid = oid AND inhdetachpending) AS leaving"
         f" FROM pg_class WHERE oid IN ({TREE_SQL})",
         layout.oid,
@@ -125,7 +125,7 @@ def _of_relations(db: Backend, layout: Layout) -> Iterator[str]:
             yield f"A crash would empty {row['name']}: ALTER TABLE {row['name']} SET LOGGED;"
         elif row["typed"]:
             yield f"A typed table takes no new columns: ALTER TABLE {row['name']} NOT OF;"
-        elif row["ours"]:
+        elif row["owner"] in INTERNAL_ROLES:
             yield f"Its code would run as the gate: ALTER TABLE {row['name']} OWNER TO another;"
         elif row["leaving"]:
             yield f"{row['name']} is half detached: finish with DETACH PARTITION ... FINALIZE."

@@ -224,8 +224,7 @@ class Judge:
 
     def _exists(self, row: Row) -> bool:
         layout = self.layout
-        key = row if layout.has_plain_key else layout.key_of(self._db, row)
-        values = map(key.__getitem__, layout.table.key)
+        values = layout.key_values(layout.key_of(self._db, row))
         return bool(self._db.query(layout.exists_sql, *values, types=self._key_as_text))
 
     def _ticket(self, row: Row) -> Ticket | None:

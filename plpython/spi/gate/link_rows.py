@@ -17,7 +17,6 @@ from .applications import LEGACY
 from .earlier_claims import EarlierClaims
 
 _CACHED_CHANGES = 20_000
-_NO_VERDICT = (None, LEGACY)
 
 
 class LinkRows:
@@ -50,11 +49,11 @@ class LinkRows:
         return make(Claim, self._earlier.claimed_pair(row, claim[:2]) + claim[2:])
 
     def has_verdict(self, row: Row) -> bool:
-        return row[self._stamp] not in _NO_VERDICT
+        return row[self._stamp] not in (None, LEGACY)
 
     def history(self, row: Row) -> Stored:
         score, tier, hold = self._history(row)
-        if row[self._stamp] in _NO_VERDICT:
+        if not self.has_verdict(row):
             score = tier = None
         return make(Stored, (score, tier, hold is not None))
 

@@ -1,6 +1,5 @@
 """Audits a blocked or held write, and tells the client."""
 
-from json.encoder import encode_basestring
 from typing import TYPE_CHECKING, Any
 
 from ...rules.lineage.events import audit_digest
@@ -55,7 +54,7 @@ class Refusals:
         gate, verdict = self._gate, decision.verdict
         attempt = self.attempt(decision, *purpose)
         gate.audit.add(attempt)
-        if gate.collectors and self.collect(decision):
+        if self.collect(decision):
             return None
         held = verdict.action == HOLD
         refused = activity.frames[gate.depth()].refused
@@ -158,7 +157,7 @@ class Refusals:
             f'{body},"evidence":{evidence}}}' if verdict.step else body + "}",
             "" if claim.score is None else str(claim.score),
             str(verdict.reason),
-            encode_basestring(gate.who["role"]),
+            to_json(gate.who["role"]),
             str(judge.policy_version),
             report,
             attempted,

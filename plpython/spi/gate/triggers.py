@@ -35,7 +35,6 @@ class Gate:
         self._judges: dict[str, Judge] = {}
         self._nested = self._ids_are_fresh = False
         self._is_subscription: bool = db.scalar(_IS_SUBSCRIPTION_SQL)
-        self._session: list[str | None] = []
         self.audit = Audit(db)
         self.who: dict[str, str] = {}
         self.who_json = ""  # the same, as members to put in an event's body
@@ -58,10 +57,9 @@ class Gate:
             for activity in self.activity.values():
                 activity.start_statement()
         self._statement = row["statement"]
-        session = [row["role"], row["login"], row["run"]]
-        if session != self._session:
-            self._session, self.who = session, lineage.who_from(row)
-            self.who_json = to_json(self.who)[1:-1]
+        who = lineage.who_from(row)
+        if who != self.who:
+            self.who, self.who_json = who, to_json(who)[1:-1]
         self.old_snapshot = not row["isolation"].startswith("read")
         if self._state is None or self._state.epoch != row["epoch"]:
             self._state = State(self._db, self, self._state)
@@ -104,7 +102,7 @@ class Gate:
         name = td["args"][0]
         judge, activity = self._judges.get(name) or self._began(name), self.activity[name]
         activity.rows += 1
-        frame = activity.frames[self.depth() if self._nested else 1]
+        frame = activity.frames[self.depth()]
         old, row = td["old"], td["new"]
         try:
             if old is None:
@@ -130,8 +128,7 @@ class Gate:
             raise self._db.raised(error) from None
         frame = activity.frames[self.depth()]
         frame.leave()
-        if frame.refused:
-            judge.refusals.sum_up(frame)
+        judge.refusals.sum_up(frame)
         steps = judge.applications.steps(operation, activity, self.old_snapshot, self.reloaded)
         return [str(lineage.now()), self.who_json, *steps]
 
