@@ -12,6 +12,7 @@ from linkgate.server import binaries
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("LINKGATE_CACHE", str(tmp_path / "parent/cache"))
+    monkeypatch.delenv("LINKGATE_SERVER_PYTHON", raising=False)
     return tmp_path / "parent/cache"
 
 
@@ -37,8 +38,8 @@ def test_concurrent_first_uses_download_once(downloads):
 
 
 def test_an_interrupted_download_starts_afresh(cache, downloads):
-    (cache / "postgresql-17").mkdir(parents=True)
-    (cache / "postgresql-17/half").touch()
+    (cache / "postgresql-17-python-3.11").mkdir(parents=True)
+    (cache / "postgresql-17-python-3.11/half").touch()
     assert {path.name for path in binaries.installation(17).iterdir()} == {"whole", ".complete"}
 
 
@@ -46,7 +47,7 @@ def test_a_failed_download_says_what_to_do_and_is_not_kept(cache, tmp_path, monk
     monkeypatch.setenv("LINKGATE_CONDA_CHANNEL", (tmp_path / "no-channel").as_uri())
     with pytest.raises(NoDatabase, match=r"(?s)Cannot download PostgreSQL 18: .*mirror"):
         binaries.installation(18)
-    assert not (cache / "postgresql-18/.complete").exists()
+    assert not (cache / "postgresql-18-python-3.11/.complete").exists()
 
 
 @pytest.mark.parametrize(("folder", "mode"), [(".", 0o777), (".", 0o1777), ("..", 0o777)])
@@ -60,3 +61,13 @@ def test_a_cache_that_others_can_write_is_refused(cache, downloads, folder, mode
 def test_unsupported_version(downloads):
     with pytest.raises(BadInput, match="15 to 18"):
         binaries.installation(14)
+
+
+def test_each_python_has_its_own_installation(downloads, monkeypatch):
+    usual = binaries.installation(18)
+    monkeypatch.setenv("LINKGATE_SERVER_PYTHON", "3.14")
+    assert binaries.installation(18) != usual
+    monkeypatch.setenv("LINKGATE_SERVER_PYTHON", "../2.7")
+    with pytest.raises(BadInput, match=r"LINKGATE_SERVER_PYTHON .* 3\.10, 3\.11"):
+        binaries.installation(18)
+    assert downloads == [18, 18]

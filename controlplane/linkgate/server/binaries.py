@@ -1,4 +1,4 @@
-"""The cache of PostgreSQL installations, one for each major version."""
+"""The cache of PostgreSQL installations, one for each major version and Python."""
 
 import os
 import shutil
@@ -12,6 +12,8 @@ from linkgate.server.locks import exclusive
 
 VERSIONS = (15, 16, 17, 18)
 DEFAULT_VERSION = 18
+PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
+DEFAULT_PYTHON = "3.11"  # PL/Python's triggers run faster under it than under later ones
 _CHOOSE_ANOTHER = "Set LINKGATE_CACHE to a directory that only you can write to."
 
 
@@ -49,19 +51,27 @@ def _require_private(cache: Path) -> None:
             )
 
 
+def server_python() -> str:
+    python = os.environ.get("LINKGATE_SERVER_PYTHON") or DEFAULT_PYTHON
+    if python not in PYTHONS:
+        raise BadInput(f"LINKGATE_SERVER_PYTHON is {python!r}. Choose one of {', '.join(PYTHONS)}.")
+    return python
+
+
 def installation(version: int) -> Path:
     """The prefix that holds this major version, downloaded on first use."""
     if version not in VERSIONS:
         raise BadInput(
             f"PostgreSQL {version} is not supported. Choose {VERSIONS[0]} to {VERSIONS[-1]}."
         )
-    prefix = cache_directory() / f"postgresql-{version}"
+    prefix = cache_directory() / f"postgresql-{version}-python-{server_python()}"
     # Packages embed their prefix, so an installation cannot be built aside and renamed into place.
     complete = prefix / ".complete"
     if complete.exists():
         return prefix
+    lock_file = prefix.with_name(f"{prefix.name}.lock")
     try:
-        with exclusive(prefix.with_suffix(".lock"), f"a download of PostgreSQL {version}") as lock:
+        with exclusive(lock_file, f"a download of PostgreSQL {version}") as lock:
             if not complete.exists():
                 shutil.rmtree(prefix, ignore_errors=True)
                 _download(version, prefix, lock)
@@ -73,8 +83,9 @@ def installation(version: int) -> Path:
 
 def _download(version: int, prefix: Path, lock: int) -> None:
     print(f"Downloading PostgreSQL {version} into {prefix}", file=sys.stderr)
+    arguments = (str(version), server_python(), prefix)
     finished = subprocess.run(
-        [sys.executable, "-P", "-m", "linkgate.server.download", str(version), prefix],
+        [sys.executable, "-P", "-m", "linkgate.server.download", *arguments],
         stdout=subprocess.PIPE,
         text=True,
         umask=0o022,
