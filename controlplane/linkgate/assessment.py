@@ -37,6 +37,6 @@ def assess(
     judge: Connection | Policy, evidence: str, stakes: str, score: int | None
 ) -> dict[str, Any]:
     if isinstance(judge, Policy):
-        return Scales(judge).weigh(evidence, time.time()).assessment(stakes, score)
+        return Scales(judge).assessment(evidence, time.time(), stakes, score)
     query = "SELECT linkgate.assess(%s::jsonb, %s, %s::integer)"
     return dict(scalar(judge, query, [evidence, stakes, score]))

@@ -3,7 +3,6 @@
 from typing import Any
 
 from .claims import Claim, tier_of
-from .evidence import Weighing
 from .verdict import HOLD, PASS, Rules, Verdict
 
 _HELD = "The stored link is unchanged until a reviewer decides."
@@ -25,7 +24,8 @@ _HELD_BECAUSE = {
 REASONS = (*{**_NEXT_STEPS, **_HELD_BECAUSE}, "tier_mismatch")
 
 
-def report(rules: Rules, claim: Claim, verdict: Verdict, weighing: Weighing) -> dict[str, Any]:
+def report(rules: Rules, claim: Claim, verdict: Verdict, now: float) -> dict[str, Any]:
+    """`now` is when the verdict was given, since evidence ages."""
     result: dict[str, Any] = {
         "status": "PASSED" if verdict.action == PASS else "BLOCKED",
         "reason": verdict.reason,
@@ -46,7 +46,8 @@ def report(rules: Rules, claim: Claim, verdict: Verdict, weighing: Weighing) -> 
             f" that of {verdict.step.capped_by}."
         )
     if explains_evidence(verdict):
-        result["evidence"] = weighing.assessment(rules.stakes(claim), claim.score)
+        stakes = rules.stakes(claim)
+        result["evidence"] = rules.scales.assessment(claim.evidence, now, stakes, claim.score)
         if verdict.action == PASS and result["evidence"]["action"] == "caveat":
             result["caveat"] = result["evidence"]["wording"]
     return result

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .calibration.factors import FactorTable, Step
-from .claims import PROBABLE, SPECULATIVE, VERIFIED, Claim, field_errors, tier_of
+from .claims import METHODS, PROBABLE, SPECULATIVE, VERIFIED, Claim, field_errors, tier_of
 from .evidence import Scales, Weighing
 from .policy import Policy
 
@@ -45,22 +45,21 @@ class Rules:
         self._distinct: dict[Verdict, Verdict] = {}
         self.against = lru_cache(maxsize=_CACHED_VERDICTS)(self._against)
 
-    def appraise(
-        self, claim: Claim, now: float, errors: Sequence[str] = ()
-    ) -> tuple[Verdict, Weighing]:
+    def appraise(self, claim: Claim, now: float, errors: Sequence[str] = ()) -> Verdict:
         """The verdict on a new link. `errors` are those found in the rest of the row."""
-        score, tier, evidence, method, matcher, context = claim
-        weighing = self.scales.weigh(evidence, now)
-        level, corroborated, empty, evidence_errors, _, _, _ = weighing
-        if errors or evidence_errors:
+        return self.decide(claim, self.scales.weigh(claim.evidence, now), errors)
+
+    def decide(self, claim: Claim, weighing: Weighing, errors: Sequence[str]) -> Verdict:
+        """As appraise, once the evidence is weighed."""
+        score, tier, _, method, matcher, context = claim
+        if errors or weighing.errors or method not in METHODS:
             errors = (
                 *field_errors(score, tier, method, matcher, context),
-                *evidence_errors,
+                *weighing.errors,
                 *errors,
             )
-            return Verdict(BLOCK, "invalid_fields", (), errors), weighing
-        # Weights vary without end, but what follows from them does not.
-        case = (score, tier, method, matcher, context, level, corroborated, empty)
+            return Verdict(BLOCK, "invalid_fields", (), errors)
+        case = (score, tier, matcher, context, weighing)
         verdict = self._verdicts.get(case)
         if verdict is None:
             verdict = self._appraise(claim, weighing)
@@ -69,7 +68,7 @@ class Rules:
                 self._distinct.clear()
             if not verdict.errors:
                 verdict = self._verdicts[case] = self._distinct.setdefault(verdict, verdict)
-        return verdict, weighing
+        return verdict
 
     def _appraise(self, claim: Claim, weighing: Weighing) -> Verdict:
         errors = field_errors(claim.score, claim.tier, claim.method, claim.matcher, claim.context)

@@ -44,3 +44,7 @@ def seen(name, weight=1, age=0, **fields):
 
 def weigh(*signals, on=SCALES):
     return on.weigh(json.dumps(signals), NOW)
+
+
+def assess(*signals, stakes="moderate", claimed_score=None, on=SCALES):
+    return on.assessment(json.dumps(signals), NOW, stakes, claimed_score)

@@ -3,7 +3,7 @@ from itertools import combinations
 
 import pytest
 
-from tests.rules.signals import DAY, scales, seen, signal, weigh
+from tests.rules.signals import DAY, assess, scales, seen, signal, weigh
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ from tests.rules.signals import DAY, scales, seen, signal, weigh
 )
 def test_whether_a_second_signal_counts(first, second, why_not):
     weighing = weigh(first, second)
-    verdict = weighing.assessment("moderate")["signals"][1]
+    verdict = assess(first, second)["signals"][1]
     assert weighing.corroborated == verdict["counted"] == (why_not is None)
     assert verdict["why_not"] is None if why_not is None else why_not in verdict["why_not"]
 
@@ -62,9 +62,9 @@ def test_a_search_that_runs_out_of_steps_fails_closed():
         signals += [signal(a, origin=x), signal(a, origin=y), signal(b, origin=y)]
         signals += [signal(c, derived_from=[b, d]), signal(d, origin=x)]
     assert weigh(*signals, on=scales(72, distinct_origins=True)).corroborated
-    weighing = weigh(*signals, on=scales(73, distinct_origins=True))
-    assert not weighing.corroborated
-    assert "stopped at its limit" in weighing.assessment("moderate")["to_earn"][0]
+    too_many = scales(73, distinct_origins=True)
+    assert not weigh(*signals, on=too_many).corroborated
+    assert "stopped at its limit" in assess(*signals, on=too_many)["to_earn"][0]
 
 
 def most_independent(signals):

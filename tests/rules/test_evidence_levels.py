@@ -1,6 +1,6 @@
 import pytest
 
-from tests.rules.signals import DAY, HOUR, NOW, SCALES, scales, seen, signal, weigh
+from tests.rules.signals import DAY, HOUR, NOW, SCALES, assess, scales, seen, signal, weigh
 
 AGES = [(-300, 0, HOUR), (HOUR + 1, DAY), (DAY + 1, 90 * DAY, None), (90 * DAY + 1,)]
 AT_LEVEL = {
@@ -31,8 +31,8 @@ AT_LEVEL = {
 def test_level_by_source_and_age(source, name, row):
     for ages, level in zip(AGES, row.split(), strict=True):
         for age in ages:
-            weighing = weigh(signal(name, 1, source, age))
-            assert weighing.level == weighing.assessment("moderate")["signals"][0]["level"] == level
+            only = signal(name, 1, source, age)
+            assert weigh(only).level == assess(only)["signals"][0]["level"] == level
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_action_by_stakes_and_level(stakes, row):
 
 def test_stakes_that_do_not_exist():
     with pytest.raises(ValueError, match="negligible, moderate, serious"):
-        weigh(seen("a")).assessment("grave")
+        assess(seen("a"), stakes="grave")
 
 
 @pytest.mark.parametrize("age", [0, DAY, None, 100 * DAY])

@@ -35,7 +35,7 @@ def test_evidence_of_the_wrong_shape(text, start):
     (error,) = weighing.errors
     assert error.startswith(start)
     assert (weighing.empty, weighing.corroborated) == (False, False)
-    assessment = weighing.assessment("negligible")
+    assessment = SCALES.assessment(text, NOW, "negligible")
     assert [assessment[key] for key in ("level", "action", "errors")] == [
         "unknown",
         "abstain",
@@ -116,7 +116,7 @@ def test_moments(text, seconds):
 
 def test_each_limit_is_exact_and_named():
     assert not weigh(*[signal("a")] * 256).errors
-    assert weigh(*[signal("a")] * 257).errors == ["evidence: is over the limit of 256 signals"]
+    assert weigh(*[signal("a")] * 257).errors == ("evidence: is over the limit of 256 signals",)
     assert not errors(with_field('"x": ' + "[" * 30 + "]" * 30))
     for depth in (31, 100_000):
         assert "limit of 32 levels" in errors(with_field('"x": ' + "[" * depth + "]" * depth))[0]
@@ -165,10 +165,30 @@ def test_any_text_is_weighed_and_the_short_way_agrees_with_the_analysis():
         short, full = on.weigh(text, NOW), on.weigh(" " + text, NOW)
         assert (short.level, short.corroborated) == (full.level, full.corroborated), text
         assert len(short.errors) == len(full.errors), text
-        assessment = short.assessment(rng.choice(["negligible", "moderate", "serious"]))
+        assessment = on.assessment(text, NOW, rng.choice(["negligible", "moderate", "serious"]))
         assert is_storable(json.dumps(assessment, ensure_ascii=False))
         assert "%" not in assessment["wording"]
         passes = assessment["action"] in ("proceed", "caveat")
         assert bool(assessment["to_earn"]) != (passes and short.corroborated), text
         valid += not short.errors
     assert 1500 < valid < 2800
+
+
+def test_bare_signals_as_jsonb_prints_them_agree_with_the_analysis():
+    names = ["a", "A ", "b", "_", "full_name", "Surname", " ", "", "é", 'q\\"', "x" * 101]
+    weights = ["0.5", "1", "12.25", "0.001", "0", "0.0", "-0.4", "-9", "01", "1.", "1e999"]
+    weights += ["0." + "0" * 400 + "1", "9" * 400]
+    all_scales = [SCALES, scales(3), scales(unsourced="low"), scales(unsourced="unknown")]
+    rng, corroborated = random.Random(4), 0
+    for _ in range(3000):
+        usual = rng.choice([4, 4, 99])
+        signals = [
+            f'{{"weight": {rng.choice(weights[:usual])}, '
+            f'"signal_name": "{rng.choice(names[: usual + 2])}"}}'
+            for _ in range(rng.choice([1, 2, 2, 3, 4, 33, 257]))
+        ]
+        text, on = f"[{', '.join(signals)}]", rng.choice(all_scales)
+        short, full = on.weigh(text, NOW), on.weigh(" " + text, NOW)
+        assert (short[:3], len(short.errors)) == (full[:3], len(full.errors)), text
+        corroborated += short.corroborated
+    assert corroborated > 400

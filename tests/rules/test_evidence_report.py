@@ -1,10 +1,6 @@
 import pytest
 
-from tests.rules.signals import DAY, seen, signal, weigh
-
-
-def assess(*signals, stakes="moderate", claimed_score=None):
-    return weigh(*signals).assessment(stakes, claimed_score)
+from tests.rules.signals import DAY, assess, seen, signal
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ class Model:
         errors = ["requires_review"] if row.flag is None else []
         if check_age and is_stale(row.reviewed):
             errors.append("last_reviewed")
-        return self.rules.appraise(row.claim, time.time(), errors)[0]
+        return self.rules.appraise(row.claim, time.time(), errors)
 
     def decide(self, row):
         """The kind of event that a raw claim earns, its reason and its verdict."""

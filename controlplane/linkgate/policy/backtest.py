@@ -76,7 +76,7 @@ def _judge(rules: Rules, case: Case, is_member: Membership) -> Verdict:
     matcher = rules.policy.matchers.get(case.claim.matcher)
     if case.role and matcher and matcher.roles and not is_member(case.role, matcher.roles):
         errors.append("matcher: the role may not claim under this name")
-    verdict, _ = rules.appraise(case.claim, case.at, errors)
+    verdict = rules.appraise(case.claim, case.at, errors)
     if case.retracted and verdict.step:
         return retracted(verdict)
     return rules.against(verdict, case.stored) if case.stored else verdict

@@ -1,13 +1,13 @@
-"""Weighs a claim's evidence. This runs for every row written, so the usual case is kept short."""
+"""Weighs a claim's evidence. This runs for every row written, so the usual cases are kept short."""
 
-from collections.abc import Sequence
+import re
+from functools import lru_cache
 from math import inf
 from typing import Any, NamedTuple
 
 from ..names import describe
 from ..policy import Policy
 from ..policy.keys import LEVELS
-from ..tuples import make
 from .analysis import Analysis
 from .independence import enough_untied, ties_of
 from .levels import ACTIONS, MODERATE, STALE, UNDATED, age_class, clear_level, exact_balance, grade
@@ -27,6 +27,12 @@ _CACHED_NAME_LENGTH = 200
 _NEEDS_ANALYSIS = frozenset({"derived_from", "inference_steps", "compacted"})
 _decode_at = DECODER.scan_once  # type: ignore[attr-defined]
 
+# Signals with only a name and a positive weight, as jsonb prints them. Two names are captured.
+_BARE_SIGNAL = r'\{"weight": (?:0\.0{0,9}[1-9]\d*|[1-9]\d{0,9}(?:\.\d+|)), "signal_name": "%s"\}'
+_NAME = r"\w[ !#-\[\]-~]{0,99}"
+_NAMED, _UNNAMED = _BARE_SIGNAL % f"({_NAME})", _BARE_SIGNAL % _NAME
+_match_bare = re.compile(rf"\[{_NAMED}, {_NAMED}(?:, {_UNNAMED}){{0,30}}\]", re.ASCII).fullmatch
+
 # What a name, source and origin imply: the level in each age class, and the ties.
 _Profile = tuple[tuple[int, ...], frozenset[str]]
 
@@ -34,12 +40,8 @@ _Profile = tuple[tuple[int, ...], frozenset[str]]
 class Weighing(NamedTuple):
     level: str
     corroborated: bool
-    empty: bool
-    errors: Sequence[str]
-    # What was weighed, when, and under which policy.
-    text: str | None
-    now: float
-    policy: Policy
+    empty: bool = False
+    errors: tuple[str, ...] = ()
 
     def action(self, stakes: str) -> str:
         """Raises ValueError for stakes that do not exist."""
@@ -52,12 +54,9 @@ class Weighing(NamedTuple):
     def refused(self, stakes: str) -> bool:
         return self.action(stakes) in ("verify", "abstain")
 
-    def assessment(self, stakes: str, claimed_score: int | None = None) -> dict[str, Any]:
-        """The reasoning, ready for JSON. It costs many times what a weighing does."""
-        verdict = {"level": self.level, "action": self.action(stakes)}
-        if self.errors:
-            return verdict | report_on_invalid(self.errors)
-        return verdict | report(Analysis(self.text, self.now, self.policy), stakes, claimed_score)
+
+# By level, and then by whether the link is corroborated.
+_VALID = [(Weighing(level, False), Weighing(level, True)) for level in LEVELS]
 
 
 class Scales:
@@ -66,30 +65,50 @@ class Scales:
         self._wanted = policy.gate.min_independent_signals
         self._max_skew = policy.gate.max_clock_skew
         self._profiles: dict[object, _Profile] = {}
+        self._settled_by = lru_cache(maxsize=_CACHED_PROFILES)(self._settle)
 
     def weigh(self, text: str | None, now: float) -> Weighing:
         """`text` is the column's text, or None for NULL. `now` is Unix seconds. Never raises."""
-        if (
-            text
-            and len(text) <= _SHORT_TEXT
-            and text.count("{") + text.count("[") <= MAX_DEPTH
-            and (("\\" not in text and text.isascii()) or fits_jsonb(text))
-        ):
+        if text and len(text) <= _SHORT_TEXT:
+            if (bare := _match_bare(text)) and (weighing := self._settled_by(bare.groups())):
+                return weighing
             try:
                 if weighing := self._weigh_ordinary(text, now):
                     return weighing
             except (InvalidEvidence, KeyError, StopIteration, TypeError, ValueError):
                 pass  # The analysis says what is wrong.
-        subject = (text, now, self._policy)
+        return self._analyse(text, now)[0]
+
+    def assessment(
+        self, text: str | None, now: float, stakes: str, claimed_score: int | None = None
+    ) -> dict[str, Any]:
+        """The reasoning, ready for JSON. It costs many times what a weighing does."""
+        weighing, analysis = self._analyse(text, now)
+        verdict = {"level": weighing.level, "action": weighing.action(stakes)}
+        if analysis is None:
+            return verdict | report_on_invalid(weighing.errors)
+        return verdict | report(analysis, stakes, claimed_score)
+
+    def _analyse(self, text: str | None, now: float) -> tuple[Weighing, Analysis | None]:
         try:
-            analysis = Analysis(*subject)
+            analysis = Analysis(text, now, self._policy)
         except InvalidEvidence as invalid:
-            return Weighing("unknown", False, False, invalid.errors, *subject)
+            return Weighing("unknown", False, errors=tuple(invalid.errors)), None
         empty = not analysis.signals
-        return Weighing(LEVELS[analysis.level], analysis.corroborated, empty, (), *subject)
+        return Weighing(LEVELS[analysis.level], analysis.corroborated, empty), analysis
+
+    def _settle(self, names: tuple[str, ...]) -> Weighing | None:
+        """Bare signals share one level, so once some corroborate a link, more change nothing."""
+        signals = ", ".join(f'{{"weight": 1, "signal_name": "{name}"}}' for name in names)
+        weighing = self._weigh_ordinary(f"[{signals}]", 0)
+        return weighing if weighing and weighing.corroborated else None
 
     def _weigh_ordinary(self, text: str, now: float) -> Weighing | None:
         """One pass over signals that stand alone. None leaves the answer to the analysis."""
+        if text.count("{") + text.count("[") > MAX_DEPTH:
+            return None
+        if not (("\\" not in text and text.isascii()) or fits_jsonb(text)):
+            return None
         items, end = _decode_at(text, 0)
         if end != len(text) or type(items) is not list or not items:
             return None
@@ -128,9 +147,7 @@ class Scales:
             (wanted == 2 and corroborating[0].isdisjoint(corroborating[1]))
             or enough_untied(tuple(corroborating), wanted)
         )
-        return make(
-            Weighing, (LEVELS[link_level], corroborated, False, (), text, now, self._policy)
-        )
+        return _VALID[link_level][corroborated]
 
     def _profile(self, key: object, item: dict[str, Any], now: float) -> _Profile:
         signal = read_signal(item, now, self._max_skew)

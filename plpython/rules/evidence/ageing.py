@@ -32,8 +32,9 @@ class Ageing:
             reason, earned = "downgraded", PROBABLE
         else:
             return None
-        assessment = today.assessment(stakes)
-        pairs = zip(assessment["signals"], ageless.assessment(stakes)["signals"], strict=True)
+        assessment = self._scales.assessment(evidence, now, stakes)
+        if_fresh = self._ageless.assessment(evidence, now, stakes)
+        pairs = zip(assessment["signals"], if_fresh["signals"], strict=True)
         return {
             "reason": reason,
             "tier": earned,

@@ -123,7 +123,7 @@ class Reader:
         errors = [f"{field[:200]}: {problem}" for field, problem in named.items()]
         errors += [e for e in decision.verdict.errors if e.partition(":")[0] not in named]
         verdict = Verdict(BLOCK, "invalid_fields", (), tuple(errors))
-        return Decision(row, claim, verdict, decision.weighing)
+        return decision._replace(verdict=verdict)
 
     def as_attempted(self, link: Link) -> str:
         text = evidence_json(link.text, known_valid=False)

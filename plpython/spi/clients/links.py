@@ -81,9 +81,11 @@ def check(db: Backend, table: str | None, link: str | None) -> Any:
 
 def assess(db: Backend, evidence: str | None, stakes: str | None, score: str | None) -> Any:
     deployed = db.as_owner(lambda: policies.latest(db))
-    weighing = Scales(deployed.policy if deployed else parse({})).weigh(evidence, time())
+    scales = Scales(deployed.policy if deployed else parse({}))
     try:
-        return weighing.assessment(stakes or "", None if score is None else int(score))
+        return scales.assessment(
+            evidence, time(), stakes or "", None if score is None else int(score)
+        )
     except ValueError as error:
         raise GateError(BAD_ARGUMENT, str(error), "Name one of those stakes.") from None
 

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ...rules.claims import Claim
-from ...rules.evidence import Weighing
 from ...rules.verdict import Verdict
 
 
@@ -17,7 +16,7 @@ class Decision(NamedTuple):
     row: dict[str, Any]
     claim: Claim
     verdict: Verdict
-    weighing: Weighing
+    at: float  # Unix seconds
     item: int | None = None  # the review item of a hold
 
 
@@ -33,14 +32,18 @@ class Ticket(NamedTuple):
     stamp: Callable[[Verdict, str], list[Any]] | None = None
 
 
+# An inserted row as it was written, its verdict, and when that was given.
+Insert = tuple[dict[str, Any], Verdict, float]
+
+
 class Frame:
     """One statement on one table, at one trigger depth."""
 
     def __init__(self) -> None:
         # An upsert's BEFORE UPDATE directly follows its BEFORE INSERT, but sees calibrated values.
-        self.last_insert: Decision | None = None
+        self.last_insert: Insert | None = None
         self.refused: dict[str, int] = {}  # by reason
-        self._interrupted: list[Decision | None] = []
+        self._interrupted: list[Insert | None] = []
 
     def enter(self) -> None:
         """A function in an upsert's SET list may write this table between those two firings."""

@@ -22,28 +22,37 @@ class Appraiser:
     def __init__(self, db: Backend, gate: "Gate", rules: Rules, layout: Layout) -> None:
         self._db, self._gate, self._rules = db, gate, rules
         self._table, self._key = layout.name, layout.table.key
-        self._flag = layout.table.columns["requires_review"]
-        self._limits, self._matchers = rules.policy.gate, rules.policy.matchers
-        self._raw_json = layout.columns[layout.table.columns["evidence"]].type == "json"
+        column, matchers = layout.table.columns, rules.policy.matchers
+        self._flag, self._matcher = column["requires_review"], column["matcher"]
+        self._evidence = column["evidence"]
+        self._limits = rules.policy.gate
+        self._roles = {name: each.roles for name, each in matchers.items() if each.roles}
+        self._raw_json = layout.columns[self._evidence].type == "json"
 
     def appraise(
         self, row: Row, claim: Claim, reviewed: float | None, from_writer: bool = True
     ) -> Decision:
-        """Only a writer's claim has its age and role checked."""
+        """`row` gives what `claim` does not."""
         now = time()
+        written = {**row, self._matcher: claim.matcher, self._evidence: claim.evidence}
+        errors = self.row_errors(written, reviewed, now, from_writer)
+        return make(Decision, (row, claim, self._rules.appraise(claim, now, errors), now, None))
+
+    def row_errors(
+        self, row: Row, reviewed: float | None, now: float, from_writer: bool = True
+    ) -> list[str]:
+        """Only a writer's claim has its age and role checked."""
         errors = age_errors(reviewed, now, self._limits if from_writer else None)
         if type(row[self._flag]) is not bool:
             errors += flag_errors(row[self._flag])
         for name in self._key:
             if row[name] is None:
                 errors.append(wrong(name, None, "given, as part of the link's key"))
-        declared = self._matchers.get(claim.matcher)
-        if declared and declared.roles and from_writer:
-            errors += self._role_errors(claim.matcher, declared.roles)
+        if self._roles and from_writer and (roles := self._roles.get(row[self._matcher])):
+            errors += self._role_errors(row[self._matcher], roles)
         if self._raw_json:
-            errors += self._jsonb_errors(claim.evidence)
-        verdict, weighing = self._rules.appraise(claim, now, errors)
-        return make(Decision, (row, claim, verdict, weighing, None))
+            errors += self._jsonb_errors(row[self._evidence])
+        return errors
 
     def _role_errors(self, matcher: Any, roles: tuple[str, ...]) -> list[str]:
         allowed, role = self._gate.activity[self._table].allowed, self._gate.who["role"]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ...rules.claims import CLAIMED_FIELDS, Claim, age_errors, flag_errors, same_claim, unix_seconds
 from ...rules.policy import Table
 from ...rules.tuples import make
-from ...rules.verdict import BLOCK, HOLD, PASS, STAGE, retracted, with_improvement
+from ...rules.verdict import BLOCK, HOLD, PASS, STAGE, Verdict, retracted, with_improvement
 from ..backend import Backend, Row, to_json
 from ..errors import SHEDS_HISTORY, GateError
 from ..layout import Layout
@@ -16,6 +16,7 @@ from .activity import Activity, Decision, Frame, Ticket
 from .applications import DEFERRED, DUE, LEGACY, Applications
 from .appraiser import Appraiser
 from .link_rows import LinkRows
+from .new_links import NewLinks
 from .refusals import Refusals
 from .retractions import Retractions
 
@@ -33,7 +34,9 @@ class Judge:
         self.rules, self.policy_version = state.rules, state.deployed.version
         self.layout = Layout(db, table)
         self.rows = LinkRows(db, self.layout, state.epoch, self.policy_version)
-        self.appraise = Appraiser(db, gate, self.rules, self.layout).appraise
+        appraiser = Appraiser(db, gate, self.rules, self.layout)
+        self.appraise = appraiser.appraise
+        self._appraise_new = NewLinks(self.layout, self.rules, appraiser, self.rows).appraise
         self.refusals = Refusals(db, gate, self)
         self.applications = Applications(self.layout)
         self.retractions = Retractions(db, self.layout)
@@ -45,33 +48,33 @@ class Judge:
         self._hold = self.column["link_hold"]
         score, tier, *others = (self.column[field] for field in CLAIMED_FIELDS)
         self._score, self._tier = score, tier
-        # Everything else that an appraisal reads.
-        self._rest = itemgetter(self._reviewed, self._flag, *[*table.key, *others])
+        # With the key, everything else that an appraisal reads.
+        self._rest = itemgetter(self._reviewed, self._flag, *others)
 
     def insert(self, row: Row, activity: Activity, frame: Frame) -> Row | None:
-        gate, rows = self._gate, self.rows
+        gate = self._gate
         frame.last_insert = None
         activity.inserted = True
         if gate.tickets and (ticket := self._ticket(row)) and ticket.verdict:
-            return rows.vouched(None, ticket, ticket.verdict)
+            return self.rows.vouched(None, ticket, ticket.verdict)
 
-        decision = self.appraise(row, rows.claim_of(row), unix_seconds(row[self._reviewed]))
-        _, claim, verdict, weighing, _ = decision
+        now = time()
+        verdict, changes = self._appraise_new(row, now)
+        passes = verdict.action == PASS
         if activity.has_retractions and verdict.step and self.retractions.include(row):
-            decision = Decision(row, claim, retracted(verdict), weighing)
-        elif verdict.action == PASS or (verdict.action == STAGE and self._exists(row)):
-            frame.last_insert = decision
+            verdict = retracted(verdict)
+        elif passes or (verdict.action == STAGE and self._exists(row)):
+            frame.last_insert = (row, verdict, now)
             if gate.collectors:
-                self.refusals.collect(decision)
+                self.refusals.collect(self._decision(row, verdict, now))
             if row[self._flag]:
                 activity.flagged = True
-            changes = rows.inserted(claim.score, claim.tier, row[self._hold], verdict)
-            if verdict.action == PASS:
+            if passes:
                 return changes
             # A dropped row would never reach its upsert's update, which must hold the stored link.
             activity.deferred = True
             return {**changes, self._stamp: DEFERRED}
-        return self._blocked(decision, activity)
+        return self._blocked(self._decision(row, verdict, now), activity)
 
     def update(self, old: Row, row: Row, activity: Activity, frame: Frame) -> Row | None:
         gate, rows = self._gate, self.rows
@@ -89,19 +92,18 @@ class Judge:
         if gate.tickets and (ticket := self._ticket(row)):
             return self._on_ticket(ticket, old, row, activity)
 
-        if insert and self._is_excluded(row, insert):  # and so is appraised already
+        if insert and self._same_key(insert[0], row):
             if gate.collectors:
                 self.refusals.uncollect()
-            return self._against(old, make(Decision, (row, *insert[1:])), activity)
+            inserted, verdict, at = insert
+            raw = rows.claim_of(inserted)
+            if self._is_excluded(row, inserted, verdict):  # and so is appraised already
+                return self._against(old, make(Decision, (row, raw, verdict, at, None)), activity)
+            written, stored = rows.claim_of(row), rows.claim_of(old)
+            if claim := _upserted(raw, verdict, written, stored, rows.claimed(old)):
+                return self._partly_upserted(old, row, claim, inserted, activity)
 
-        written = rows.claim_of(row)
-        if insert and self._same_key(insert.row, row):
-            if gate.collectors:
-                self.refusals.uncollect()
-            if claim := _upserted(insert, written, rows.claim_of(old), rows.claimed(old)):
-                return self._partly_upserted(old, row, claim, insert.row, activity)
-
-        stored = rows.claim_of(old)
+        written, stored = rows.claim_of(row), rows.claim_of(old)
         if same_claim(written, stored):
             return self._without_claim(old, row, activity)
         if written[:2] == stored[:2]:
@@ -113,9 +115,11 @@ class Judge:
         reviewed = unix_seconds(stored[self._reviewed])
         return self.appraise(stored, self.rows.claimed(stored), reviewed, from_writer=False)
 
-    def _is_excluded(self, row: Row, insert: Decision) -> bool:
+    def _decision(self, row: Row, verdict: Verdict, at: float) -> Decision:
+        return make(Decision, (row, self.rows.claim_of(row), verdict, at, None))
+
+    def _is_excluded(self, row: Row, inserted: Row, verdict: Verdict) -> bool:
         """Whether an upsert's SET list took the whole claim from its insert."""
-        inserted, _, verdict, _, _ = insert
         return bool(
             row[self._score] == verdict.score
             and row[self._tier] == verdict.tier
@@ -138,9 +142,9 @@ class Judge:
         self, old: Row, decision: Decision, activity: Activity, *purpose: str
     ) -> Row | None:
         rows = self.rows
-        row, claim, verdict, weighing, _ = decision
+        row, claim, verdict, at, _ = decision
         verdict = self.rules.against(verdict, rows.history(old))
-        decision = make(Decision, (row, claim, verdict, weighing, None))
+        decision = make(Decision, (row, claim, verdict, at, None))
         if verdict.action in (BLOCK, HOLD):
             self.refusals.forbid_cascade(old, decision, *purpose)
         if verdict.action == BLOCK:
@@ -167,7 +171,7 @@ class Judge:
             errors += flag_errors(row[self._flag])
         if errors:
             claim = self.rows.claimed(old)
-            decision = Decision(row, claim, *self.rules.appraise(claim, now, errors))
+            decision = Decision(row, claim, self.rules.appraise(claim, now, errors), now)
             self.refusals.forbid_cascade(old, decision)
             return self._blocked(decision, activity)
         activity.touched = True
@@ -197,9 +201,9 @@ class Judge:
         return changes
 
     def _adopted(self, old: Row, decision: Decision, activity: Activity) -> Row:
-        row, claim, verdict, weighing, _ = decision
+        row, claim, verdict, at, _ = decision
         if activity.has_retractions and verdict.step and self.retractions.include(row):
-            decision = Decision(row, claim, retracted(verdict), weighing)
+            decision = Decision(row, claim, retracted(verdict), at)
         self.refusals.collect(decision)
         if decision.verdict.action == PASS:
             activity.reclaimed = True
@@ -231,12 +235,13 @@ class Judge:
         return self._gate.tickets.pop((self.name, to_json(self.layout.key_of(self._db, row))), None)
 
 
-def _upserted(insert: Decision, written: Claim, stored: Claim, claimed: Claim) -> Claim | None:
+def _upserted(
+    raw: Claim, verdict: Verdict, written: Claim, stored: Claim, claimed: Claim
+) -> Claim | None:
     """The raw claim behind an upsert's SET list, where EXCLUDED is calibrated already.
 
     None where the list takes no score or tier from the insert, and so is a plain update.
     """
-    raw, verdict = insert.claim, insert.verdict
     if same_claim(written, stored) and not same_claim(written, make(Claim, written[:2] + raw[2:])):
         return None
     if written[:2] in ((verdict.score, verdict.tier), raw[:2]):

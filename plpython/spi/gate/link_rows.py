@@ -35,8 +35,7 @@ class LinkRows:
         self._version = column["link_version"]
         self._kept = [*self._claim_columns[:2], *(column[field] for field in GATE_OWNED)]
         self._claimed_score = column["claimed_score"]
-        self.new_link = lru_cache(maxsize=_CACHED_CHANGES)(self._new_link)
-        self.inserted = lru_cache(maxsize=_CACHED_CHANGES)(self._inserted)
+        self._shared_new_link = lru_cache(maxsize=_CACHED_CHANGES)(self._new_link)
 
     def claim_of(self, row: Row) -> Claim:
         return make(Claim, self._claim(row))
@@ -85,7 +84,6 @@ class LinkRows:
         return [self._epoch, self._policy_version, *factor, *verdict.flags, *purpose]
 
     def _new_link(self, score: int, tier: str, verdict: Verdict, *purpose: str) -> Row:
-        """Cached, and so shared: copy it to change it."""
         column = self._column
         return {
             column["confidence_score"]: verdict.score,
@@ -99,14 +97,16 @@ class LinkRows:
             self._stamp: to_json(self.stamp(verdict, *purpose)),
         }
 
-    def _inserted(self, score: int, tier: str, hold: int | None, verdict: Verdict) -> Row:
-        """new_link, without what a row with this score, tier and hold has already."""
-        has = dict(zip(self._history_columns, (score, tier, hold), strict=True))
-        changes = self._new_link(score, tier, verdict).items()
-        return {name: value for name, value in changes if (name, value) not in has.items()}
+    def inserted(self, row: Row, claim: Claim, verdict: Verdict) -> Row:
+        """Leaves out the score, tier and hold where the row has them already."""
+        changes = self._new_link(claim.score, claim.tier, verdict)
+        for name in self._history_columns:
+            if changes[name] == row[name]:
+                del changes[name]
+        return changes
 
     def next_version(self, old: Row, claim: Claim, verdict: Verdict, *purpose: str) -> Row:
-        changes = self.new_link(claim.score, claim.tier, verdict, *purpose).copy()
+        changes = self._shared_new_link(claim.score, claim.tier, verdict, *purpose).copy()
         changes[self._version] = (old[self._version] or 0) + 1
         if old[self._flag]:
             changes[self._flag] = True

@@ -112,8 +112,8 @@ class Refusals:
         return {**self._report_without_key(decision), "key": key}
 
     def _report_without_key(self, decision: Decision) -> dict[str, Any]:
-        _, claim, verdict, weighing, item = decision
-        result = report(self._judge.rules, claim, verdict, weighing)
+        _, claim, verdict, at, item = decision
+        result = report(self._judge.rules, claim, verdict, at)
         if item is not None:
             result["review_item"] = item
         return {**result, "table": self._name}
