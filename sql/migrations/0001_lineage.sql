@@ -12,7 +12,7 @@ CREATE TABLE linkgate.lineage (
 COMMENT ON TABLE linkgate.lineage IS
     'The append-only log of decisions, reviews, outcomes, factors and policies.';
 -- A hash index takes a key of any size, and a blocked write may carry one.
-CREATE INDEX lineage_by_link ON linkgate.lineage USING hash (link_key);
+CREATE INDEX lineage_by_link ON linkgate.lineage USING hash (link_key) WITH (fillfactor = 100);
 CREATE INDEX lineage_by_kind ON linkgate.lineage (kind, id) WHERE kind <> 'application';
 
 -- Ids commit out of order, so writers tell the sealer which ones are new.

@@ -29,7 +29,7 @@ _ATTEMPTS_SQL = """
     ) AS event
     CROSS JOIN json_to_record(event.body) AS member (
         role text, reason text, version int8, stamp jsonb, matcher text, context text, method text,
-        claimed_score int4, claimed_tier text, evidence text)
+        claimed_score int4, claimed_tier text, tier text, evidence text)
     LEFT JOIN LATERAL (
         SELECT * FROM linkgate.confidence_audit WHERE id = event.id OFFSET 0) AS audit ON true
     LEFT JOIN LATERAL (
@@ -116,9 +116,8 @@ def _attempt(row: Any, table: Table) -> Case:
     attempted = json.loads(row.attempted or "{}", parse_int=float)
     given = {field: attempted.get(name) for field, name in table.columns.items()}
     if row.stamp:
-        claim = Claim(
-            row.claimed_score, row.claimed_tier, row.evidence, row.method, row.matcher, row.context
-        )
+        tier = row.claimed_tier or row.tier
+        claim = Claim(row.claimed_score, tier, row.evidence, row.method, row.matcher, row.context)
     else:
         tier, method, matcher, context = (
             given[field] if isinstance(given[field], str) else None

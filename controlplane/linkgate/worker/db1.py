@@ -41,7 +41,8 @@ _CLAIMS_SQL = """
     SELECT row_to_json(claim)::text
     FROM history, LATERAL (
         SELECT hash AS event_hash, id AS event_id, link_table, link_key, at AS staged_at,
-               reason, matcher, context, method AS match_method, claimed_score, claimed_tier,
+               reason, matcher, context, method AS match_method, claimed_score,
+               coalesce(claimed_tier, tier) AS claimed_tier,
                score AS confidence_score, tier AS confidence_tier, level AS evidence_level,
                evidence, resolved_by,
                (SELECT at FROM linkgate.lineage WHERE id = resolved_by) AS resolved_at,

@@ -1,5 +1,6 @@
 """The bytes that an event's hash covers. No session setting or encoding can change them."""
 
+from binascii import b2a_base64
 from hashlib import sha256
 
 # Entries are hashed as RFC 6962 leaves, so an event's hash is its leaf in the Merkle tree.
@@ -23,4 +24,5 @@ def event_hash(
 
 def audit_digest(report: str, attempted: str) -> str:
     """Ties the two JSON columns of an audit row to its event, which repeats the other columns."""
-    return sha256(f"{report}\n{attempted}".encode()).hexdigest()
+    digest = sha256(f"{report}\n{attempted}".encode()).digest()
+    return b2a_base64(digest, newline=False).decode()

@@ -126,7 +126,7 @@ class Refusals:
             "context": claim.context,
             "method": claim.method,
             "claimed_score": claim.score,
-            "claimed_tier": claim.tier,
+            "claimed_tier": None if claim.tier == verdict.tier else claim.tier,
             "score": verdict.score,
             "tier": verdict.tier,
             "level": verdict.level,
@@ -170,13 +170,12 @@ class Refusals:
         shared = item is None and not verdict.errors and not explains_evidence(verdict)
         texts = self._texts.get(case) if shared else None
         if texts is None:
-            members = {
-                "reason": verdict.reason,
-                "attempted_score": claim.score,
-                "policy_version": self._judge.policy_version,
-            }
+            members: dict[str, Any] = {"reason": verdict.reason}
             if verdict.step:
                 members |= self.judged(decision, *purpose)
+            else:  # no claimed_score or stamp gives these
+                members["attempted_score"] = claim.score
+                members["policy_version"] = self._judge.policy_version
             texts = to_json(self._report_without_key(decision)), to_json(members)
             if len(self._texts) >= _CACHED_TEXTS:
                 self._texts.clear()

@@ -133,7 +133,8 @@ def _claim_in(db: Backend, event: lineage.Event, *path: str) -> Claim:
         [*path, "evidence"],
     )
     names = (body.get("matcher"), body.get("context"))
-    return Claim(body["claimed_score"], body["claimed_tier"], evidence, body["method"], *names)
+    tier = body.get("claimed_tier", body["tier"])
+    return Claim(body["claimed_score"], tier, evidence, body["method"], *names)
 
 
 def approve(db: Backend, id: str | None, note: str | None, seen: str | None) -> dict[str, Any]:

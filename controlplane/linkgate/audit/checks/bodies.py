@@ -11,6 +11,9 @@ DECISION_KINDS = AUDITED_KINDS | {"application"}
 LINK_KINDS = DECISION_KINDS | {"queue", "review", "legacy", "removal"}
 
 NULL = Raw(b"null")
+EPOCH, POLICY_VERSION = range(2)  # places in a stamp
+
+read_stamp = Decoder(list[int | str]).decode
 
 
 class Judged(Struct, gc=False):
@@ -26,6 +29,13 @@ class Judged(Struct, gc=False):
     tier: str | None = None
     level: str | None = None
     stamp: Raw = NULL
+
+    def stamped(self, place: int) -> int | None:
+        try:
+            stamp = read_stamp(self.stamp)
+        except ValueError:
+            return None
+        return number if len(stamp) >= 4 and isinstance(number := stamp[place], int) else None
 
 
 class Kept(Struct, gc=False):

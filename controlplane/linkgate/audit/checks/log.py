@@ -7,6 +7,7 @@ from linkgate.audit.checks.bodies import (
     AUDITED_KINDS,
     DECISION_KINDS,
     LINK_KINDS,
+    POLICY_VERSION,
     LinkBody,
     read_link_body,
 )
@@ -103,14 +104,17 @@ class LogCheck:
             self.findings.add("audit", "an audit row has this id, but no such write", row.id)
             return
         (event, body), self._awaiting_audit = self._awaiting_audit, None
+        score, version = body.attempted_score, body.policy_version
+        if body.score is not None:
+            score, version = body.claimed_score, body.stamped(POLICY_VERSION)
         columns = (
             ("timestamp", row.micros, event.micros),
             ("link_table", row.link_table, event.link_table),
             ("record_id", row.record_id, event.link_key),
-            ("attempted_score", row.attempted_score, body.attempted_score),
+            ("attempted_score", row.attempted_score, score),
             ("block_reason", row.block_reason, body.reason),
             ("db_role", row.db_role, body.role),
-            ("policy_version", row.policy_version, body.policy_version),
+            ("policy_version", row.policy_version, version),
             ("report or attempted", audit_digest(row.report, row.attempted), body.audit),
         )
         if wrong := [name for name, found, wanted in columns if found != wanted]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from linkgate.audit.checks.bodies import AUDITED_KINDS, DECISION_KINDS, Judged
+from linkgate.audit.checks.bodies import AUDITED_KINDS, DECISION_KINDS, EPOCH, Judged, read_stamp
 from linkgate.audit.checks.problems import Findings
 from linkgate.audit.checks.scratch import Scratch, Spool, TextStore
 from linkgate.audit.records import Event
@@ -19,7 +19,6 @@ from linkgate.plpython.rules.claims import PROBABLE, SPECULATIVE, VERIFIED, tier
 
 EPOCH_KINDS = frozenset({"install", "policy", "factor", "guard"})
 _REMEMBERED_CASES = 20_000
-_read_stamp = msgspec.json.Decoder(list[int | str]).decode
 
 
 class _Case(NamedTuple):
@@ -65,7 +64,7 @@ class ScoreCheck:
             if len(self._seen) >= _REMEMBERED_CASES:
                 self._seen.clear()
             self._seen.add(case)
-            epoch = _epoch_of(judged)
+            epoch = judged.stamped(EPOCH)
             if epoch is None or not 0 < epoch < event.id:
                 self._findings.add("score", "its stamp names no earlier epoch", event.id)
             else:
@@ -148,7 +147,7 @@ class ScoreCheck:
         if case.claimed_score is None or case.claimed_score not in SCORES:
             return "its claimed score is not from 0 to 100"
         step = steps[case.claimed_score]
-        _, version, factor_event, factor, *flags = _read_stamp(case.stamp)
+        _, version, factor_event, factor, *flags = read_stamp(case.stamp)
         if (version, factor_event, factor) != (self._policy_version, step.event_id, step.factor):
             return (
                 f"its stamp does not name what was in force: policy {self._policy_version} and "
@@ -164,11 +163,3 @@ class ScoreCheck:
         if case.kind == "application" and tier == SPECULATIVE:
             return "it was stored with a speculative score"
         return None
-
-
-def _epoch_of(judged: Judged) -> int | None:
-    try:
-        stamp = _read_stamp(judged.stamp)
-    except ValueError:
-        return None
-    return stamp[0] if len(stamp) >= 4 and isinstance(stamp[0], int) else None
