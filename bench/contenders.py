@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from linkgate.database import Connection, connect
 from linkgate.lifecycle import scripts
@@ -21,12 +22,25 @@ COLUMNS = (
     "source_id, target_id, confidence_score, confidence_tier, evidence, match_method,"
     " last_reviewed, requires_review, matcher"
 )
-INSERT = f"INSERT INTO db2.entity_links ({COLUMNS}) SELECT {COLUMNS} FROM claims"
+CLAIM_COLUMNS = COLUMNS.split(", ")[2:]
+TABLE = "db2.entity_links"
+INSERT = f"INSERT INTO {TABLE} ({COLUMNS}) SELECT {COLUMNS} FROM claims"
+UPSERT = f"{INSERT} ON CONFLICT (source_id, target_id) DO UPDATE SET " + ", ".join(
+    f"{name} = EXCLUDED.{name}" for name in CLAIM_COLUMNS
+)
 # fsync stays on. Checkpoints are kept out of the timed runs, for every contender alike.
 SETTINGS = {"shared_buffers": "1GB", "max_wal_size": "16GB", "checkpoint_timeout": "1h"}
 
 _SIGNALS = ("full_name", "birth_year", "death_year", "nationality", "gallery", "ulan_id", "medium")
 _SOURCES = ("direct_observation", "session_context", "persistent_memory")
+
+
+class Statement(NamedTuple):
+    name: str
+    goal: float  # its rate, as a multiple of the baseline's
+    sql: str
+    claims: bytes
+    stored: bytes = b""  # the links that are there before it
 
 
 def _evidence(chance: random.Random, now: datetime) -> str:
@@ -76,6 +90,26 @@ def stage(connection: Connection, text: bytes) -> None:
     )
     copy_into(connection, "claims", text)
     connection.execute("VACUUM ANALYZE claims")
+
+
+def statements(rows: int) -> list[Statement]:
+    passing, improved = copy_text(rows), copy_text(rows, gain=2)
+    return [
+        Statement("INSERT ... SELECT", 1.5, INSERT, passing),
+        Statement("Upsert, half the links new", 1, UPSERT, improved, copy_text(rows // 2)),
+        Statement("Upsert, no link new", 1, UPSERT, improved, passing),
+        Statement("INSERT, 70% blocked", 1, INSERT, copy_text(rows, blocked=0.7)),
+    ]
+
+
+def compile_triggers(connection: Connection) -> None:
+    copy_into(connection, TABLE, copy_text(20, first=-20, blocked=0.5))
+
+
+def prepare(connection: Connection, statement: Statement) -> None:
+    copy_into(connection, TABLE, statement.stored)
+    connection.execute(f"VACUUM ANALYZE {TABLE}")
+    stage(connection, statement.claims)
 
 
 @contextmanager

@@ -17,27 +17,27 @@ import click
 
 from bench.contenders import (
     BASELINE,
+    CLAIM_COLUMNS,
     COLUMNS,
     CONTENDERS,
-    INSERT,
     LINKGATE,
     NO_TRIGGER,
     SETTINGS,
+    TABLE,
+    Statement,
+    compile_triggers,
     copy_into,
     copy_text,
     database,
+    prepare,
     stage,
+    statements,
     worker,
 )
 from linkgate.cli.output import print_table
 from linkgate.database import Connection, connect, scalar
 from linkgate.server import DEFAULT_VERSION, Server, temporary_server
 
-TABLE = "db2.entity_links"
-CLAIM_COLUMNS = COLUMNS.split(", ")[2:]
-UPSERT = f"{INSERT} ON CONFLICT (source_id, target_id) DO UPDATE SET " + ", ".join(
-    f"{name} = EXCLUDED.{name}" for name in CLAIM_COLUMNS
-)
 WARM_UP_SECONDS = 3
 CLIENT_CLAIMS = 10_000
 
@@ -62,7 +62,7 @@ def site(server: Server, contender: str) -> Iterator[Site]:
         worker(dsn) if contender == LINKGATE else nullcontext(),
         connect(dsn) as connection,
     ):
-        copy_into(connection, TABLE, copy_text(20, first=-20, blocked=0.5))  # compiles the trigger
+        compile_triggers(connection)
         yield Site(server, contender, dsn, connection)
 
 
@@ -80,11 +80,9 @@ def _rate(site: Site, text: bytes, write: Callable[[], object]) -> float:
     return len(scores) / seconds
 
 
-def by_statement(statement: str, text: bytes, stored: bytes, site: Site) -> float:
-    copy_into(site.connection, TABLE, stored)
-    site.connection.execute(f"VACUUM ANALYZE {TABLE}")
-    stage(site.connection, text)
-    return _rate(site, text, lambda: site.connection.execute(statement))
+def by_statement(statement: Statement, site: Site) -> float:
+    prepare(site.connection, statement)
+    return _rate(site, statement.claims, lambda: site.connection.execute(statement.sql))
 
 
 def by_copy(text: bytes, site: Site) -> float:
@@ -118,17 +116,9 @@ def by_clients(clients: int, pause: int, seconds: int, site: Site) -> float:
 
 
 def loads(rows: int, seconds: int) -> list[Load]:
-    passing = copy_text(rows)
-    mostly_blocked = copy_text(rows, blocked=0.7)
-    # Half of the upserted links are stored already, with a lower score.
-    upsert = partial(by_statement, UPSERT, copy_text(rows, gain=2), copy_text(rows // 2))
-    every_link = partial(by_statement, UPSERT, copy_text(rows, gain=2), passing)
     return [
-        Load("INSERT ... SELECT", 1.5, partial(by_statement, INSERT, passing, b"")),
-        Load("COPY", 1.5, partial(by_copy, passing)),
-        Load("Upsert, half the links new", 1, upsert),
-        Load("Upsert, no link new", 1, every_link),
-        Load("INSERT, 70% blocked", 1, partial(by_statement, INSERT, mostly_blocked, b"")),
+        Load("COPY", 1.5, partial(by_copy, copy_text(rows))),
+        *(Load(each.name, each.goal, partial(by_statement, each)) for each in statements(rows)),
         Load("16 clients", 1.5, partial(by_clients, 16, 0, seconds)),
         Load("16 clients, 5 ms before COMMIT", 10, partial(by_clients, 16, 5, seconds)),
         Load("One client", 0.7, partial(by_clients, 1, 0, seconds)),
