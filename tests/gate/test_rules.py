@@ -147,3 +147,32 @@ def test_roles_limit_who_claims_under_a_name(db, role):
     report = submit(other, claim(2, matcher="nightly"))
     assert "may not claim" in report["errors"][0]
     assert other.execute("UPDATE db2.entity_links SET match_method = 'exact'").rowcount == 0
+
+
+@pytest.mark.parametrize(
+    ("difference", "reason"),
+    [
+        ({"match_method": "guessed"}, "invalid_fields"),
+        ({"last_reviewed": hours(-25)}, "invalid_fields"),
+        ({"requires_review": None}, "invalid_fields"),
+        ({"target_id": None}, "invalid_fields"),
+        ({"confidence_tier": "SPECULATIVE"}, "tier_mismatch"),
+        ({"evidence": GUESSES}, "weak_evidence"),
+    ],
+)
+def test_a_row_is_not_passed_for_resembling_the_one_before(db, difference, reason):
+    assert insert(db, claim(1), claim(2, **difference), claim(3)) == 2
+    assert [row["block_reason"] for row in audit(db)] == [reason]
+
+
+def test_a_forged_hold_is_cleared_on_a_row_like_the_one_before(db):
+    insert(db, claim(1, link_hold=None), claim(2, link_hold=7))
+    assert stored(db, 2)["link_hold"] is None
+
+
+def test_a_staged_claim_keeps_its_claimed_tier_whether_or_not_that_fell(db):
+    set_factor(db, 0.8)
+    insert(db, claim(1, 40), claim(2, 55))
+    for view in ("db1_links", "decisions"):
+        rows = db.execute(f"SELECT claimed_score, claimed_tier FROM linkgate.{view} ORDER BY 1")
+        assert rows.fetchall() == [(40, "SPECULATIVE"), (55, "PROBABLE")]
