@@ -257,7 +257,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     words text := translate(lower(current_query() COLLATE "C"), '"', '');
 BEGIN
-    IF words !~ 'concurrently|^\s*alter\s+table\s[^;]*\stype\s+(big)?int' THEN
+    IF words !~ 'concurrently|\malter\s+table\s[^;]*\stype\s+(big)?int' THEN
         RETURN NULL;
     END IF;
     RETURN (

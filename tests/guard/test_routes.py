@@ -288,7 +288,14 @@ def test_an_integer_key_can_be_widened_and_no_more(db, owner, guarded):
     owner.execute("SET search_path = db2, pg_catalog")
     for change in ('"id" TYPE bigint USING "ID"::bigint', "id TYPE int8"):
         assert outcome(owner, f"ALTER TABLE {table} ALTER {change}") == "0A000"
-    owner.execute(f"ALTER TABLE {table} ALTER id TYPE integer")
+    widen = f"ALTER TABLE {table} ALTER id TYPE integer"
+    for hidden in (
+        f"{widen} -- \rUSING id + 1",
+        f"{widen} /* */ USING id + 1 /* */",
+        f"{widen} /* /* */ -- */ USING id + 1",
+    ):
+        assert outcome(owner, hidden) == "0A000"
+    owner.execute(f"-- Ids ran out.\n/* See\nabove. */ {widen}; -- done")
     owner.execute('ALTER TABLE "numbered" ALTER COLUMN "id" TYPE bigint USING "id"::bigint;')
     insert(owner, link(2**40), table=table)
     assert owner.execute(f"SELECT id FROM {table}_published ORDER BY 1").fetchall() == [

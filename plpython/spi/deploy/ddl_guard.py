@@ -15,9 +15,10 @@ from . import equipment, guardable, guarding
 _NAME = r'(?:"(?:[^"]|"")+"|[a-z_][a-z0-9_$]*)'
 _WIDER = r"(?:bigint|integer|int)"  # keywords; a name such as int8 could be a user's own type
 _WIDENS = rf"alter\s+(?:column\s+)?({_NAME})\s+(?:set\s+data\s+)?type\s+{_WIDER}"
+_GAP = r"(?:\s|--[^\n\r]*(?:[\n\r]|\Z)|/\*(?:(?!/\*|\*/)[\s\S])*\*/)*"  # no nested comments
 _WIDENING = re.compile(
-    rf"\s*alter\s+table\s+(?:only\s+)?(?:({_NAME})\.)?({_NAME})\s+{_WIDENS}"
-    rf"(?:\s+using\s+(?-i:\3)\s*::\s*{_WIDER})?[\s;]*",
+    rf"{_GAP}alter\s+table\s+(?:only\s+)?(?:({_NAME})\.)?({_NAME})\s+{_WIDENS}"
+    rf"(?:\s+using\s+(?-i:\3)\s*::\s*{_WIDER})?{_GAP}(?:;{_GAP})*",
     re.IGNORECASE | re.ASCII,
 )
 
