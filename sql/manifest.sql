@@ -75,4 +75,4 @@ SELECT 'ROLE ' || rolname,
            'attributes', jsonb_build_array(
                rolsuper, rolcanlogin, rolcreaterole, rolcreatedb, rolreplication, rolbypassrls),
            'memberships', (SELECT count(*) FROM pg_auth_members WHERE member = pg_roles.oid))
-FROM pg_roles WHERE rolname IN ('linkgate_owner', 'linkgate_proxy', 'linkgate_publisher')
+FROM pg_roles WHERE rolname = ANY ('{@internal roles@}')

@@ -2,14 +2,12 @@
 DO $$
 DECLARE
     wanted record;
-    own constant text[] := '{linkgate_owner, linkgate_proxy, linkgate_publisher}';
+    own constant text[] := '{@internal roles@}';
 BEGIN
     FOR wanted IN
-        SELECT * FROM (VALUES
-            ('linkgate_owner', false), ('linkgate_proxy', true), ('linkgate_publisher', false),
-            ('linkgate_admin', false), ('linkgate_reviewer', false), ('linkgate_auditor', false),
-            ('linkgate_reader', false)
-        ) AS role (name, bypasses_rls)
+        SELECT name, name = 'linkgate_proxy' AS bypasses_rls
+        FROM unnest(own || '{linkgate_admin, linkgate_reviewer, linkgate_auditor, linkgate_reader}')
+            AS name
     LOOP
         BEGIN
             IF to_regrole(wanted.name) IS NULL THEN

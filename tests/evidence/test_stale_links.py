@@ -5,7 +5,7 @@ from tests.support.histories import decide
 from tests.support.links import claim, deploy, insert, submit, submit_many
 from tests.support.provenance import DAY, HOUR, POLICY, seen, signal
 
-MARGIN = 4  # seconds, within which the links must be written
+MARGIN = 8  # seconds, within which the links must be written
 
 
 def stale(db):

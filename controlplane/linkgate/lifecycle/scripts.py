@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from linkgate.plpython.rules.names import INTERNAL_ROLES
+
 _SQL = Path(__file__).parents[1] / "sql"
 _PYTHON = Path(__file__).parents[1] / "plpython"
 
@@ -54,6 +56,7 @@ def script(name: str) -> Script:
     cached = f"GD['{code_hash()}']"
     gate = f"(GD.get('{code_hash()}') or (plpy.execute('SELECT linkgate._load()'), {cached})[1])"
     text = (_SQL / name).read_text("utf-8").replace("@gate@.", f"{gate}.")
+    text = text.replace("@internal roles@", ", ".join(INTERNAL_ROLES))
     return Script(name, text.replace("\n@bundle@\n", f"\n{_bundle()}\n"))
 
 
