@@ -177,3 +177,8 @@ def test_the_script_follows_changed_defaults_names_and_types(cluster, hub, shard
     row = stored(hub, 4090)
     assert (row["kind"], row["final"], row["size"], "draft" in row) == ("new", None, None, False)
     assert stored(hub, 4091)["size"] == "large"
+
+    on_shards("ADD cost numeric(6, 1)")
+    on_shards("ALTER cost TYPE numeric(10, 4)")
+    insert(hub, claim(4092, cost=1.2345))
+    assert str(stored(hub, 4092)["cost"]) == "1.2345"

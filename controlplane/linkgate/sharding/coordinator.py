@@ -20,7 +20,7 @@ BATCH_SIZE = 500
 _SCHEMA = "linkgate_shards"
 # postgres_fdw sends every column, so a default must be the coordinator's or it is never used.
 _COLUMNS_SQL = """
-    SELECT attname AS name, format_type(atttypid, atttypmod) AS type,
+    SELECT attname AS name, format_type(atttypid, atttypmod) AS type, atttypmod AS modifier,
            pg_get_expr(adbin, adrelid) AS default,
            attidentity <> '' OR attgenerated <> ''
                OR coalesce(pg_get_expr(adbin, adrelid) LIKE 'nextval(%%', false) AS is_the_shards
@@ -31,6 +31,7 @@ _COLUMNS_SQL = """
 class _Column(NamedTuple):
     name: str
     type: str
+    modifier: int  # such as a length or a scale
     default: str | None
 
 
@@ -123,7 +124,12 @@ def _columns(connection: Connection, name: str, table: Table) -> list[_Column]:
         connection.execute("SET LOCAL search_path = pg_catalog")  # so that types are qualified
         columns = records(connection, _COLUMNS_SQL, [name])
     return [
-        _Column(each["name"], each["type"], None if each["is_the_shards"] else each["default"])
+        _Column(
+            each["name"],
+            each["type"],
+            each["modifier"],
+            None if each["is_the_shards"] else each["default"],
+        )
         for each in columns
         if each["name"] in table.key or not each["is_the_shards"]
     ]
@@ -131,14 +137,24 @@ def _columns(connection: Connection, name: str, table: Table) -> list[_Column]:
 
 def _drop_outdated(name: str, columns: list[_Column]) -> str:
     """Drops each column that the shards no longer have, or not with that type. None holds data."""
-    wanted = ", ".join(f"({literal(c.name)}, {literal(c.type)}::regtype)" for c in columns)
-    body = f"""DECLARE outdated name; BEGIN
+    wanted = ", ".join(
+        f"({literal(c.name)}, {literal(c.type)}::regtype, {c.modifier})" for c in columns
+    )
+    rekeyed = literal(
+        f"The key of {name} has changed on the shards. Drop that table and its published twin "
+        "from the coordinator, where they hold no rows. Then apply this again, and grant them anew."
+    )
+    body = f"""DECLARE outdated record; BEGIN
     FOR outdated IN
-        SELECT attname FROM pg_attribute
+        SELECT attname, attnum = ANY (partattrs) AS in_key
+        FROM pg_attribute JOIN pg_partitioned_table ON partrelid = attrelid
         WHERE attrelid = {literal(name)}::regclass AND attnum > 0 AND NOT attisdropped
-          AND (attname::text, atttypid::regtype) NOT IN ({wanted})
+          AND (attname::text, atttypid::regtype, atttypmod) NOT IN ({wanted})
     LOOP
-        EXECUTE format('ALTER TABLE %s DROP COLUMN %I', {literal(name)}, outdated);
+        IF outdated.in_key THEN
+            RAISE invalid_table_definition USING MESSAGE = {rekeyed};
+        END IF;
+        EXECUTE format('ALTER TABLE %s DROP COLUMN %I', {literal(name)}, outdated.attname);
     END LOOP; END"""
     return f"DO {literal(body)}"
 
