@@ -3,6 +3,7 @@ from contextlib import contextmanager
 
 import psycopg
 import pytest
+from psycopg.conninfo import conninfo_to_dict
 
 from linkgate.database import scalar
 from linkgate.policy.file import starter_policy
@@ -230,3 +231,40 @@ def test_tables_of_other_shapes(bare):
         'INSERT INTO "Odd Links" SELECT n, gen_random_uuid(), 1 FROM generate_series(1, 20) AS n'
     )
     assert not scalar(shards["east"], "SELECT count(*) FROM pg_class WHERE relname ^@ '_route_'")
+
+
+def test_a_shard_restored_from_before_a_share_is_named(bare):
+    bare.run("shards", "install", "--starter")
+    bare.deploy()
+    load(bare, "load", [claim(n) for n in range(30)])
+    east = bare.dsns["east"]
+    name = conninfo_to_dict(east)["dbname"]
+    with bare.nodes["east"].connect() as admin:
+        admin.execute(f"CREATE DATABASE {name}_backup TEMPLATE {name}")
+    load(bare, "outcomes", [{**key(n), "outcome": "success"} for n in range(30)])
+    bare.json("share")
+    bare.write_list(bare.path, east={"dsn": east.replace(name, f"{name}_backup")})
+    assert "no longer has the bundle" in bare.json("share", expect=1)["west"]["missed"]["east"]
+    assert "lost bundles that it gave" in bare.json("status")["east"]["warnings"][-1]
+
+
+def test_the_coordinator_says_what_a_wider_key_needs(bare):
+    shards = bare.connections().values()
+    for db in shards:
+        db.execute(
+            "CREATE TABLE links (n int PRIMARY KEY, confidence_score int, confidence_tier text,"
+            " evidence jsonb, match_method text, last_reviewed timestamptz, requires_review bool)"
+        )
+    bare.run("shards", "install")
+    bare.deploy('[tables."public.links"]\nkey = ["n"]\n')
+    hub = bare.coordinator()
+    for db in shards:
+        db.execute(
+            "SELECT linkgate.detach('links', 'wider'); ALTER TABLE links ALTER n TYPE bigint;"
+            " SELECT linkgate.attach('links', 'wider')"
+        )
+    refused = bare.run("shards", "coordinator", "--apply", bare.dsns["hub"], expect=2)
+    assert "Drop that table and its published twin" in refused.stderr
+    hub.execute("DROP TABLE links, links_published")
+    fields = {name: value for name, value in claim().items() if name not in key()}
+    assert insert(bare.coordinator(), {"n": 2**40, **fields}, table="links") == 1

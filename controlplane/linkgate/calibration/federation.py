@@ -28,6 +28,10 @@ class BundleRefused(Refused):
         super().__init__(message)
         self.reason = reason
 
+    def __reduce__(self) -> tuple[type["BundleRefused"], tuple[str, str]]:
+        """So that a result which holds it can be copied."""
+        return type(self), (self.reason, str(self))
+
 
 @dataclass(frozen=True)
 class Imported:

@@ -7,7 +7,8 @@ from linkgate.database import Connection, records, scalar
 from linkgate.errors import NoDatabase
 from linkgate.lint.cursor import NAME_KINDS, Name
 from linkgate.lint.tokens import Token
-from linkgate.plpython.rules.policy import CLAIM_FIELDS, GATE_FIELDS, Policy, Table, parse
+from linkgate.plpython.rules.policy import CLAIM_FIELDS, GATE_FIELDS, Policy, Table
+from linkgate.policy.versions import stored_policy
 
 GATE = "linkgate"  # the gate's schema, and a part of the name of its event triggers and roles
 TRIGGER_PREFIX = "~linkgate_"
@@ -88,7 +89,7 @@ class Guarded:
         query = "SELECT document FROM linkgate.policies ORDER BY version DESC LIMIT 1"
         if (document := scalar(connection, query)) is None:
             raise NoDatabase("This database has no policy. Deploy one, or pass --policy FILE.")
-        return cls.from_policy(parse(document), connection)
+        return cls.from_policy(stored_policy(document), connection)
 
     def find(self, name: Name) -> list[Relation]:
         """A name with no schema could be any guarded table of that name."""

@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import Any
 
 from linkgate.database import Connection, records, scalar
-from linkgate.errors import BadInput
-from linkgate.plpython.rules.policy import Policy, parse
+from linkgate.errors import BadInput, Refused
+from linkgate.plpython.rules.policy import Policy, PolicyError, parse
 from linkgate.plpython.rules.policy.changes import Change
 from linkgate.policy.file import to_toml
 
@@ -31,15 +31,28 @@ class Version:
 
     @property
     def policy(self) -> Policy:
-        return parse(self.document)
+        return stored_policy(self.document)
 
     @property
     def text(self) -> str:
         """The file as it was deployed, unless it would now be read as some other policy."""
         with suppress(ValueError, RecursionError):
-            if self.source and parse(tomllib.loads(self.source)).document == self.policy.document:
+            if (
+                self.source
+                and parse(tomllib.loads(self.source)).document == parse(self.document).document
+            ):
                 return self.source
         return to_toml(self.document)
+
+
+def stored_policy(document: Any) -> Policy:
+    try:
+        return parse(document)
+    except PolicyError as error:
+        raise Refused(
+            f"This package cannot read the database's policy ({error.problems[0]}). If a newer "
+            "linkgate deployed it, upgrade the package. Otherwise run `linkgate verify`."
+        ) from None
 
 
 def current_version(connection: Connection) -> int:

@@ -11,9 +11,8 @@ from linkgate.database import Connection, scalar
 from linkgate.lifecycle import manifest
 from linkgate.lifecycle.status import Status, status
 from linkgate.plpython.rules.link_keys import quote
-from linkgate.plpython.rules.policy import parse
 from linkgate.plpython.rules.shards import belongs_sql, route_table
-from linkgate.policy.versions import history
+from linkgate.policy.versions import history, stored_policy
 from linkgate.sharding.fleet import Attempt, Fleet
 from linkgate.sharding.shard_list import Shard
 
@@ -61,6 +60,11 @@ def compare(fleet: Fleet) -> list[Attempt[ShardStatus]]:
             for other, theirs in found.items()
             if other != shard and own.imported.get(other.site, 0) < theirs.exported
         )
+        own.warnings.extend(
+            f"It has lost bundles that it gave to shard {other.name}. Give it a new site name."
+            for other, theirs in found.items()
+            if theirs.imported.get(shard.site, 0) > own.exported
+        )
     return attempts
 
 
@@ -106,7 +110,7 @@ def verify_shards(fleet: Fleet, progress: Progress) -> list[Attempt[ShardVerific
 def _strays(connection: Connection, shard: Shard) -> dict[str, int]:
     document = scalar(connection, "SELECT document FROM linkgate.policies ORDER BY version DESC")
     counts = {}
-    for table in parse(document or {}).tables.values():
+    for table in stored_policy(document or {}).tables.values():
         belongs = belongs_sql(table.name, shard.modulus, shard.remainder, map(quote, table.key))
         name = f"{quote(table.schema)}.{quote(table.relation)}"
         # A detached table has no route. It takes no writes, and `attach` looks for strays.
