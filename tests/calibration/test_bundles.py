@@ -121,3 +121,9 @@ def test_a_second_history_under_one_name_is_refused():
         with pytest.raises(bundles.BundleError) as refusal:
             bundles.check(POLICY, bundles.from_document(signed(payload)), last, is_own=False)
         assert refusal.value.reason == "forked"
+
+
+def test_a_later_format_asks_for_an_upgrade():
+    later = signed({**PAYLOAD, "format": "linkgate-bundle-2"}) | {"novelty": 1}
+    with pytest.raises(bundles.BundleError, match="cannot read a bundle in the format"):
+        bundles.from_document(later)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from linkgate.lifecycle import install, scripts
+from linkgate.lifecycle import releases, scripts
 
 OLD_API = """
 CREATE OR REPLACE FUNCTION linkgate.obsolete() RETURNS int RETURN 1;
@@ -36,7 +36,7 @@ def other_release(folder, version, edit=lambda sql, python: None):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(scripts, "_SQL", sql)
             patch.setattr(scripts, "_PYTHON", python)
-            patch.setattr(install, "version", lambda package: version)
+            patch.setattr(releases, "version", lambda package: version)
             _forget()
             yield
     finally:

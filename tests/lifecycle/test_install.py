@@ -8,6 +8,7 @@ import pytest
 from linkgate.database import connect, scalar
 from linkgate.errors import NoDatabase, Refused
 from linkgate.lifecycle import install as installer
+from linkgate.lifecycle import releases
 from linkgate.lifecycle.install import install
 from linkgate.lifecycle.status import status
 from linkgate.lifecycle.uninstall import uninstall
@@ -46,7 +47,7 @@ def test_an_upgrade_equals_a_fresh_install(server, empty_database, tmp_path, cli
 def test_a_newer_package_is_refused_with_the_same_migrations(db, tmp_path, monkeypatch):
     with other_release(tmp_path, "0.10.0"):
         install(db)
-    monkeypatch.setattr(installer, "version", lambda package: "0.9.0")
+    monkeypatch.setattr(releases, "version", lambda package: "0.9.0")
     with pytest.raises(Refused, match=r"newer or different linkgate \(0\.10\.0\)"):
         install(db)
 

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from importlib.metadata import version
 from typing import IO, Any, cast
 
 from linkgate.audit import tables
@@ -17,6 +16,7 @@ from linkgate.database import Connection, scalar
 from linkgate.errors import BadInput
 from linkgate.files.safe_csv import SafeCsvWriter
 from linkgate.files.sssom_export import PublishedLink, write_sssom
+from linkgate.lifecycle.releases import this_release
 from linkgate.plpython.rules.link_keys import PINNED_SETTINGS, literal, quote
 from linkgate.plpython.rules.names import split_table_name
 
@@ -79,7 +79,7 @@ def export_lineage(
         about = {
             "database": scalar(connection, "SELECT current_database()"),
             "exported_at": datetime.now(UTC),
-            "linkgate": version("linkgate"),
+            "linkgate": this_release(),
         }
         write_records(out, counting(), about)
     return {name: counts[kind] for kind, name in _COUNTED.items()}

@@ -4,16 +4,14 @@ import json
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
-from packaging.version import Version
 from psycopg import errors, sql
 
 from linkgate.database import Connection, scalar
 from linkgate.ddl import PATIENCE, with_lock_retries
 from linkgate.errors import BadInput, NoDatabase, Refused
-from linkgate.lifecycle import manifest, scripts
+from linkgate.lifecycle import manifest, releases, scripts
 from linkgate.lifecycle.manifest import Manifest
 from linkgate.policy.file import starter_policy
 
@@ -90,11 +88,11 @@ def begin_change(connection: Connection) -> bool:
 
 def _install(connection: Connection, starter: bool, audit_role: str | None) -> Installed:
     exists = begin_change(connection)
-    before = _check_release(connection) if exists else {}
+    before = check_release(connection) if exists else {}
     if audit_role and not scalar(connection, "SELECT to_regrole(quote_ident(%s))", [audit_role]):
         raise BadInput(f"There is no role {audit_role}. Create it with LOGIN, then install again.")
     release = {
-        "package": version("linkgate"),
+        "package": releases.this_release(),
         "scripts": scripts.release_hash(),
         "server": manifest.server_major(connection),
     }
@@ -131,7 +129,7 @@ def _changes_audit_role(connection: Connection, audit_role: str | None) -> bool:
     return audit_role is not None and audit_role != scalar(connection, current)
 
 
-def _check_release(connection: Connection) -> dict[str, Any]:
+def check_release(connection: Connection) -> dict[str, Any]:
     """The latest install event, unless it or a migration comes from a later linkgate."""
     done = dict(connection.execute("SELECT name, hash FROM linkgate.migrations").fetchall())
     if not done:
@@ -141,14 +139,11 @@ def _check_release(connection: Connection) -> dict[str, Any]:
         )
     known = {script.name: script.hash for script in scripts.migrations()}
     release = manifest.last_install(connection)
-    newer = [name for name, hash in done.items() if known.get(name) != hash]
-    if Version(release.get("package", "0")) > Version(version("linkgate")):
-        newer = [release["package"]]
-    if newer:
-        raise Refused(
-            f"This database was migrated by a newer or different linkgate ({newer[0]}). "
-            "Upgrade the linkgate package; nothing was changed."
-        )
+    if releases.is_later(release.get("package")):
+        raise releases.too_new(release["package"])
+    for name, hash in done.items():
+        if known.get(name) != hash:
+            raise releases.too_new(name)
     return release
 
 

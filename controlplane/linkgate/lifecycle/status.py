@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from typing import Any
 
 import psycopg
@@ -12,6 +11,7 @@ from linkgate.database import Connection, records, scalar
 from linkgate.errors import NoDatabase, Refused
 from linkgate.lifecycle import manifest, scripts
 from linkgate.lifecycle.manifest import Drift
+from linkgate.lifecycle.releases import this_release
 from linkgate.plpython.rules.names import INTERNAL_ROLES, split_table_name
 
 
@@ -84,7 +84,7 @@ def status(connection: Connection) -> Status:
         if not release:
             raise Refused(manifest.WITHOUT_ROWS)
         found = Status(
-            version("linkgate"),
+            this_release(),
             release.get("package"),
             release.get("scripts") == scripts.release_hash(),
             scalar(connection, "SELECT pg_is_in_recovery()"),

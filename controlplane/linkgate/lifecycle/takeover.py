@@ -6,8 +6,8 @@ from psycopg import sql
 
 from linkgate.database import Connection, records, scalar
 from linkgate.errors import NoDatabase, Refused
-from linkgate.lifecycle import manifest
-from linkgate.lifecycle.install import install, require_superuser
+from linkgate.lifecycle import manifest, scripts
+from linkgate.lifecycle.install import check_release, install, require_superuser, run_as_owner
 from linkgate.plpython.rules.names import split_table_name
 
 # The old primary may have used ids that never arrived, and clients or DB1 may still hold them.
@@ -46,6 +46,7 @@ def take_over(connection: Connection) -> TakenOver:
             "This copy has no lineage, so its links have no history. Only a subscriber to all "
             "tables, or a full restore, can take over. Nothing was changed."
         )
+    release = check_release(connection)
     connection.execute("SET default_transaction_read_only = off")
     last_id = scalar(
         connection,
@@ -58,7 +59,13 @@ def take_over(connection: Connection) -> TakenOver:
         for owned in records(connection, _OWNED_SEQUENCES)
         if (value := _catch_up(connection, **owned)) is not None
     }
-    return TakenOver(last_id + 1, moved, install(connection).audit_problem)
+    if release.get("scripts") == scripts.release_hash():
+        install(connection)
+    else:  # a failover is no time for an upgrade, so the database's own code does the rest
+        with connection.transaction():
+            run_as_owner(connection, "deploy.policy.installed", None)
+    problem = scalar(connection, "SELECT audit_problem FROM linkgate.settings")
+    return TakenOver(last_id + 1, moved, problem)
 
 
 def _catch_up(

@@ -7,7 +7,7 @@ from psycopg import sql
 from linkgate.database import Connection, scalar
 from linkgate.ddl import PATIENCE, with_lock_retries
 from linkgate.errors import NoDatabase
-from linkgate.lifecycle import manifest
+from linkgate.lifecycle import manifest, releases
 from linkgate.lifecycle.install import (
     begin_change,
     drop,
@@ -36,6 +36,10 @@ def uninstall(
 def _uninstall(connection: Connection, drop_lineage: bool) -> Uninstalled:
     if not begin_change(connection):
         raise NoDatabase("linkgate is not installed in this database, so nothing was changed.")
+    if scalar(connection, "SELECT to_regclass('linkgate.lineage')"):
+        release = manifest.last_install(connection).get("package", "")
+        if releases.is_later(release):
+            raise releases.too_new(release)
     drop_event_triggers(connection)
     tables = []
     if scalar(connection, "SELECT to_regproc('linkgate._run')"):

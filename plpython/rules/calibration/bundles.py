@@ -16,6 +16,7 @@ from .outcomes import Recorded, changes, pair_body
 from .pairs import HALVES
 
 FORMAT = "linkgate-bundle-1"
+_ANY_FORMAT = re.compile(r"linkgate-bundle-[0-9]{1,4}")
 MAX_PAIRS = MAX_INTAKE
 MAX_BYTES = 128 * 2**20
 _DIGEST = re.compile("[0-9a-f]{64}")
@@ -112,6 +113,11 @@ def _require(value: object, shape: _Shape, where: str) -> None:
 
 
 def from_document(document: Any) -> Bundle:
+    payload = document.get("payload") if isinstance(document, dict) else None
+    format = payload.get("format") if isinstance(payload, dict) else None
+    if format != FORMAT and _matches(_ANY_FORMAT)(format):
+        message = f"this release cannot read a bundle in the format {format}"
+        raise BundleError("malformed", message, "Upgrade linkgate here, and import it again.")
     _require(document, _FILE, "the file")
     _require(document["payload"], _PAYLOAD, "the payload")
     for number, pair in enumerate(document["payload"]["pairs"], 1):

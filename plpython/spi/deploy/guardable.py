@@ -10,7 +10,6 @@ from ..errors import CANNOT_GUARD, GateError
 from ..layout import Layout
 
 _WORDS = ("text", "varchar", "enum")
-_TEXT = ("text", "varchar")
 # For each field, the type that a new column gets and the types that an existing one may have.
 FIELD_TYPES = {
     "confidence_score": ("integer", INTEGERS),

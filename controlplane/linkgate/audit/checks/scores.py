@@ -13,9 +13,11 @@ from linkgate.audit.checks.bodies import AUDITED_KINDS, DECISION_KINDS, EPOCH, J
 from linkgate.audit.checks.problems import Findings
 from linkgate.audit.checks.scratch import Scratch, Spool, TextStore
 from linkgate.audit.records import Event
+from linkgate.lifecycle.releases import is_later
 from linkgate.plpython.rules.calibration.replay import Replay
 from linkgate.plpython.rules.calibration.scopes import SCORES
 from linkgate.plpython.rules.claims import PROBABLE, SPECULATIVE, VERIFIED, tier_of
+from linkgate.plpython.rules.names import quote
 
 EPOCH_KINDS = frozenset({"install", "policy", "factor", "guard"})
 _REMEMBERED_CASES = 20_000
@@ -103,6 +105,12 @@ class ScoreCheck:
         if not isinstance(body, dict):
             self._findings.add("factor", "its body is not a JSON object", id)
             return
+        if kind == "install" and is_later(body.get("package")):
+            # It excuses no problem, since whoever can alter the log could write this too.
+            self._findings.notes.append(
+                f"From event {id} on, the log is that of linkgate {quote(body['package'])}, which "
+                "is newer than this package. Upgrade it before you take a problem for tampering."
+            )
         if kind == "policy":
             self._policy_version = body.get("version")
         for message in self.replay.feed(id, micros, kind, table, key, body, hash):
