@@ -143,7 +143,7 @@ def compare(server: Server, load: Load, rounds: int) -> list[str]:
 
 @click.command(help=__doc__)
 @click.option("--rows", default=100_000, show_default=True, help="Rows in a bulk statement.")
-@click.option("--rounds", default=3, show_default=True, help="Turns for each contender.")
+@click.option("--rounds", default=5, show_default=True, help="Turns for each contender.")
 @click.option("--seconds", default=5, show_default=True, help="Length of a run of clients.")
 @click.option("--only", default="", metavar="TEXT", help="Only the loads whose name has this.")
 def main(rows: int, rounds: int, seconds: int, only: str) -> None:
