@@ -18,6 +18,7 @@ check: $(VENV)/.installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 pgtap: $(VENV)/.installed-dev
 	$(BIN)/pytest -n $(WORKERS) tests/pgtap $(ARGS)

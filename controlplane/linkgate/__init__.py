@@ -3,27 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "Blocked",
-    "Report",
-    "check",
-    "record_outcome",
-    "run_summary",
-    "submit",
-    "submit_many",
-]
+__all__ = ["Blocked", "Report", "check", "record_outcome", "run_summary", "submit", "submit_many"]
 
 if TYPE_CHECKING:
-    from linkgate.client import check, record_outcome, run_summary, submit, submit_many
-    from linkgate.verdicts import Blocked, Report
+    from linkgate.client.calls import check, record_outcome, run_summary, submit, submit_many
+    from linkgate.client.verdicts import Blocked, Report
 else:
 
     def __getattr__(name: str) -> Any:
         """Imports on first use, so that the command line starts quickly."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = "verdicts" if name in ("Blocked", "Report") else "client"
-        return getattr(import_module(f"{__name__}.{module}"), name)
+        return getattr(import_module("linkgate.client"), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from jsonschema import Draft202012Validator, FormatChecker
 
-from linkgate.claim_schema import claim_schema
+from linkgate.client.claim_schema import claim_schema
 from tests.support.links import check, claim
 from tests.support.provenance import signal
 

@@ -4,8 +4,8 @@ import pytest
 from click.testing import CliRunner
 from jsonschema import Draft202012Validator
 
-from linkgate.claim_schema import claim_schema
 from linkgate.cli import main
+from linkgate.client.claim_schema import claim_schema
 from tests.rules.signals import signal, weigh
 
 EVIDENCE = claim_schema()["properties"]["evidence"]

@@ -11,8 +11,8 @@ from linkgate.database import scalar
 from linkgate.plpython.rules.link_keys import literal, quote
 from linkgate.plpython.rules.policy import parse
 from linkgate.policy.plan import plan
+from linkgate.policy.sweeps import adopt, rescore
 from linkgate.policy.versions import read_version
-from linkgate.sweeps import adopt, rescore
 from tests.support.links import (
     TABLE,
     TWO_SIGNALS,

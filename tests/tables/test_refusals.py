@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from linkgate.database import scalar
-from linkgate.sweeps import adopt
+from linkgate.policy.sweeps import adopt
 from tests.support.links import claim, deploy, insert, submit
 
 KEY = ["source_id", "target_id"]

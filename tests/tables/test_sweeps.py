@@ -9,7 +9,7 @@ from psycopg.types.json import Jsonb
 
 from linkgate.audit.verify import verify
 from linkgate.database import connect, records, scalar
-from linkgate.sweeps import adopt, rescore
+from linkgate.policy.sweeps import adopt, rescore
 from tests.support.links import (
     ONE_SIGNAL,
     TABLE,

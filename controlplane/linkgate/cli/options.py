@@ -3,7 +3,7 @@
 import click
 
 from linkgate.database import Connection, connect
-from linkgate.ddl import PATIENCE
+from linkgate.database.transactions import PATIENCE
 
 _DSN = "linkgate.dsn"
 

@@ -7,7 +7,7 @@ import click
 from linkgate.cli.options import dsn_option, json_option, patience_option
 from linkgate.cli.output import print_table, printable
 from linkgate.errors import Refused
-from linkgate.sweeps import BATCH_SIZE, Count, Sweep
+from linkgate.policy.sweeps import BATCH_SIZE, Count, Sweep
 
 
 def sweep_options(function: Callable[..., None]) -> Callable[..., None]:

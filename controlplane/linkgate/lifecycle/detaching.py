@@ -3,7 +3,7 @@
 from typing import Any
 
 from linkgate.database import Connection, scalar
-from linkgate.ddl import with_lock_retries
+from linkgate.database.transactions import with_lock_retries
 
 
 def detach(connection: Connection, table: str, note: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from psycopg import errors, sql
 
 from linkgate.database import Connection, scalar
-from linkgate.ddl import PATIENCE, with_lock_retries
+from linkgate.database.transactions import PATIENCE, with_lock_retries
 from linkgate.errors import BadInput, NoDatabase, Refused
 from linkgate.lifecycle import manifest, releases, scripts
 from linkgate.lifecycle.manifest import Manifest

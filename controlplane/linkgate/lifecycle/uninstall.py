@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from psycopg import sql
 
 from linkgate.database import Connection, scalar
-from linkgate.ddl import PATIENCE, with_lock_retries
+from linkgate.database.transactions import PATIENCE, with_lock_retries
 from linkgate.errors import NoDatabase
 from linkgate.lifecycle import manifest, releases
 from linkgate.lifecycle.install import (

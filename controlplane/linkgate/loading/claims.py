@@ -8,12 +8,12 @@ import psycopg
 from psycopg import sql
 
 from linkgate.database import Connection, scalar
+from linkgate.database.tables import GuardedTable
+from linkgate.database.transactions import transact
 from linkgate.files import Claim, ClaimFile, ReadOptions, RejectsWriter, read_claims
 from linkgate.files.columns import squash
 from linkgate.files.source import Source
-from linkgate.guarded_table import GuardedTable
 from linkgate.loading.batches import FAILED, Advance, Result, Send, Summary, run_batches
-from linkgate.transactions import transact
 
 BATCH_ROWS = 5000
 _STAGING = "pg_temp.linkgate_staging"

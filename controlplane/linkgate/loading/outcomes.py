@@ -7,10 +7,10 @@ from typing import Any
 from psycopg.types.json import Jsonb
 
 from linkgate.database import Connection, scalar
+from linkgate.database.tables import GuardedTable
+from linkgate.database.transactions import transact
 from linkgate.files import Outcome, OutcomeFile, RejectsWriter
-from linkgate.guarded_table import GuardedTable
 from linkgate.loading.batches import FAILED, Advance, Result, Send, Summary, run_batches
-from linkgate.transactions import transact
 
 BATCH_ROWS = 1000
 

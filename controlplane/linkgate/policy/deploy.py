@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 
 from linkgate.database import Connection, scalar
-from linkgate.ddl import LOCK_TIMEOUT, PATIENCE, with_lock_retries
+from linkgate.database.transactions import LOCK_TIMEOUT, PATIENCE, with_lock_retries
 from linkgate.errors import BadInput
 from linkgate.plpython.rules.link_keys import literal
 from linkgate.plpython.rules.names import is_storable

@@ -7,10 +7,10 @@ import psycopg
 from psycopg.types.json import Jsonb
 
 from linkgate.database import Connection, explain_error, scalar
+from linkgate.database.transactions import transact
 from linkgate.errors import BadInput
 from linkgate.policy.versions import read_version
 from linkgate.review.queue import Item
-from linkgate.transactions import transact
 
 # Few enough that no writer waits long for a link, and that one failure wastes little.
 _ITEMS_IN_A_TRANSACTION = 25

@@ -10,8 +10,8 @@ import psycopg
 from psycopg.types.json import set_json_loads
 
 from linkgate.database import Connection, scalar
+from linkgate.database.tables import lineage_name
 from linkgate.errors import BadInput
-from linkgate.guarded_table import lineage_name
 from linkgate.plpython.rules.reports import REASONS
 from linkgate.policy.versions import read_version
 

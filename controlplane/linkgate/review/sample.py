@@ -5,8 +5,8 @@ from datetime import UTC
 from typing import IO
 
 from linkgate.database import Connection
+from linkgate.database.tables import GuardedTable
 from linkgate.files import SafeCsvWriter
-from linkgate.guarded_table import GuardedTable
 from linkgate.review.queue import Item, documents
 
 _DETAILS = ("matcher", "at", "band", "claimed_score", "verdict", "evidence")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from psycopg.conninfo import conninfo_to_dict
 
 from linkgate.database import Connection, records, scalar
-from linkgate.ddl import with_lock_retries
+from linkgate.database.transactions import with_lock_retries
 from linkgate.errors import Refused
 from linkgate.plpython.rules.link_keys import literal, quote
 from linkgate.plpython.rules.policy import Table

@@ -1,7 +1,7 @@
 """Installs the gate on every shard, and puts one policy in force on them all."""
 
 from linkgate.database import Connection, scalar
-from linkgate.ddl import PATIENCE, with_lock_retries
+from linkgate.database.transactions import PATIENCE, with_lock_retries
 from linkgate.errors import BadInput, NoDatabase, Refused
 from linkgate.lifecycle.install import Installed, install
 from linkgate.plpython.rules.policy import Policy

@@ -10,10 +10,10 @@ import psycopg
 from psycopg.types.json import Jsonb
 
 from linkgate.database import Connection, scalar
+from linkgate.database.tables import GuardedTable, describe
 from linkgate.errors import Refused
 from linkgate.files import Claim, ClaimFile, Outcome, OutcomeFile, RejectsWriter
 from linkgate.files.reader import RowFile
-from linkgate.guarded_table import GuardedTable, describe
 from linkgate.loading import claims, outcomes
 from linkgate.loading.batches import Advance, Result, Row, Send, Summary, run_batches
 from linkgate.plpython.rules.link_keys import quote

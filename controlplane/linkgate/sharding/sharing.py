@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from linkgate.calibration import federation
 from linkgate.calibration.factors import calibrate
 from linkgate.database import Connection
-from linkgate.ddl import with_lock_retries
+from linkgate.database.transactions import with_lock_retries
 from linkgate.errors import LinkgateError, Refused
 from linkgate.policy.file import to_toml
 from linkgate.policy.versions import read_version

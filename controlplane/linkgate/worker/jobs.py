@@ -10,7 +10,7 @@ from linkgate.audit.notes import SigningKey
 from linkgate.audit.sealing import seal
 from linkgate.calibration.factors import calibrate
 from linkgate.database import Connection
-from linkgate.ddl import with_lock_retries
+from linkgate.database.transactions import with_lock_retries
 from linkgate.worker.db1 import deliver
 from linkgate.worker.endpoint import Endpoint
 from linkgate.worker.loop import Job, log

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from linkgate.assessment import assess, read_evidence
 from linkgate.cli.options import database, dsn_option, given_dsn, json_option
 from linkgate.cli.output import print_json, print_table, printable
+from linkgate.client.assessment import assess, read_evidence
 from linkgate.database import Connection
 from linkgate.plpython.rules.evidence.levels import ACTIONS
 from linkgate.plpython.rules.policy import Policy, parse

@@ -5,7 +5,7 @@ import click
 from linkgate.audit.explain import explain, paragraphs
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable
-from linkgate.guarded_table import lineage_name
+from linkgate.database.tables import lineage_name
 
 
 @click.command("explain")

@@ -11,7 +11,7 @@ from linkgate.audit.disk import atomic_file
 from linkgate.audit.export import compressed, export_audit_csv, export_lineage, export_sssom
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, progress
-from linkgate.guarded_table import describe, lineage_name
+from linkgate.database.tables import describe, lineage_name
 
 
 def _format_of(name: str) -> str:

@@ -9,8 +9,8 @@ from linkgate.cli.file_options import claim_file_options
 from linkgate.cli.load_output import dry_run_option, load_and_report, rejects_option, table_option
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.shard_options import open_fleet, shards_option
+from linkgate.database.tables import describe
 from linkgate.files import ReadOptions
-from linkgate.guarded_table import describe
 from linkgate.loading import load_claims, open_claims
 from linkgate.sharding.routing import ShardedTable
 

@@ -11,7 +11,7 @@ from linkgate.audit.prove import latest_decision, prove_consistency, prove_inclu
 from linkgate.cli.audit_options import PATH, public_key_option, required_key
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable
-from linkgate.guarded_table import lineage_name
+from linkgate.database.tables import lineage_name
 
 _checkpoint_option = click.option(
     "--checkpoint",

@@ -7,7 +7,7 @@ import click
 from linkgate.cli.options import database
 from linkgate.cli.output import print_json, printable, progress
 from linkgate.cli.sweep_options import print_counts, require_complete, sweep_options
-from linkgate.sweeps import guarded_tables, rescore
+from linkgate.policy.sweeps import guarded_tables, rescore
 
 
 @click.command("rescore")

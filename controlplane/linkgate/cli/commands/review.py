@@ -14,8 +14,8 @@ from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, progress
 from linkgate.cli.review_output import print_decided, print_item, print_items
 from linkgate.cli.review_pass import Pass
+from linkgate.database.tables import describe
 from linkgate.errors import BadInput, Refused
-from linkgate.guarded_table import describe
 from linkgate.review import queue
 from linkgate.review.decide import Decided, Decision, decide
 from linkgate.review.queue import DB1, QUEUE, RETRACTED, Filters, Shelf

@@ -2,8 +2,8 @@
 
 import click
 
-from linkgate.claim_schema import claim_schema
 from linkgate.cli.output import print_json
+from linkgate.client.claim_schema import claim_schema
 
 
 @click.command("schema")

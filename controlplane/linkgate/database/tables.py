@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from linkgate.database import Connection, records, scalar
+from linkgate.database.connections import Connection, records, scalar
 from linkgate.errors import BadInput
 from linkgate.plpython.rules.names import split_table_name, table_name
 

@@ -11,10 +11,10 @@ from typing import Any, Literal
 import psycopg
 from psycopg.pq import TransactionStatus
 
+from linkgate.client.python_values import plain_link
+from linkgate.client.verdicts import Report
 from linkgate.database import Connection
 from linkgate.files.json_text import to_json
-from linkgate.python_values import plain_link
-from linkgate.verdicts import Report
 
 Link = Mapping[str, Any]
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from linkgate.database import Connection, scalar
-from linkgate.ddl import PATIENCE, with_lock_retries
-from linkgate.guarded_table import describe
+from linkgate.database.tables import describe
+from linkgate.database.transactions import PATIENCE, with_lock_retries
 
 BATCH_SIZE = 1000
 _FIRST_BATCH = 100
