@@ -1,8 +1,13 @@
 """The figures of `status` in Prometheus text format."""
 
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
 from linkgate.lifecycle.status import Status
 
 _GAUGES = {
+    "drift": "Differences from what was deployed.",
+    "warnings": "Warnings that status prints.",
+    "audit_durable": "1 if audit rows outlive a rollback.",
     "policy_version": "The policy version in force.",
     "unsealed_events": "Events that no seal covers yet.",
     "seal_lag_seconds": "Age of the oldest unsealed event.",
@@ -14,38 +19,29 @@ _GAUGES = {
     "same_release": "1 if the package and the database have the same release.",
     "standby": "1 on a standby.",
 }
+_TABLE_GAUGES = {
+    "table_attached": "0 if the table is detached or gone.",
+    "unadopted_rows": "Rows that the gate has not judged.",
+}
 
 
 def exposition(status: Status) -> str:
-    def label(table: str) -> str:
-        escaped = table.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-        return f'{{table="{escaped}"}}'
-
-    durable = status.audit and status.audit == "durable"
-    return "".join(
-        [
-            _gauge("drift", "Differences from what was deployed.", {"": len(status.drift)}),
-            _gauge("warnings", "Warnings that status prints.", {"": len(status.warnings)}),
-            _gauge("audit_durable", "1 if audit rows outlive a rollback.", {"": durable}),
-            *(_gauge(name, help, {"": getattr(status, name)}) for name, help in _GAUGES.items()),
-            _gauge(
-                "table_attached",
-                "0 if the table is detached or gone.",
-                {label(table.name): table.state == "guarded" for table in status.tables},
-            ),
-            _gauge(
-                "unadopted_rows",
-                "Rows that the gate has not judged.",
-                {label(table.name): table.unadopted for table in status.tables},
-            ),
-        ]
+    """A figure that could not be read has no sample."""
+    registry = CollectorRegistry()
+    figures = vars(status) | {
+        "drift": len(status.drift),
+        "warnings": len(status.warnings),
+        "audit_durable": status.audit and status.audit == "durable",
+    }
+    for name, help in _GAUGES.items():
+        if figures[name] is not None:
+            Gauge(f"linkgate_{name}", help, registry=registry).set(figures[name])
+    attached, unadopted = (
+        Gauge(f"linkgate_{name}", help, ["table"], registry=registry)
+        for name, help in _TABLE_GAUGES.items()
     )
-
-
-def _gauge(name: str, help: str, samples: dict[str, float | str | None]) -> str:
-    lines = [
-        f"linkgate_{name}{labels} {float(value):.15g}\n"
-        for labels, value in samples.items()
-        if value is not None
-    ]
-    return f"# HELP linkgate_{name} {help}\n# TYPE linkgate_{name} gauge\n{''.join(lines)}"
+    for table in status.tables:
+        attached.labels(table.name).set(table.state == "guarded")
+        if table.unadopted is not None:
+            unadopted.labels(table.name).set(table.unadopted)
+    return generate_latest(registry).decode()

@@ -1,6 +1,6 @@
 """One HTML file on a database: its verification, decisions, calibration and review backlog."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import psycopg
@@ -9,8 +9,8 @@ from linkgate.audit.disk import atomic_file
 from linkgate.audit.snapshot import pin, snapshot
 from linkgate.audit.verify import Verification, verify
 from linkgate.database import Connection
+from linkgate.pages import render
 from linkgate.report import data
-from linkgate.report.markup import Html, document, tag
 
 MATCHERS = 12
 
@@ -32,32 +32,29 @@ def write_report(
         )
         over = data.period(connection) or data.Period(now, now)
         result = check(connection) if check else None
-        title = title or f"linkgate report: {database}"
-        parts = {
-            "Decisions": sections.decisions(connection, over),
-            "Reliability": sections.reliability(connection, matchers),
-            "Factors": sections.factors(connection, over, matchers),
-            "Review backlog": sections.backlog(connection),
+        parts: dict[str, Callable[[], str]] = {
+            "Decisions": lambda: sections.decisions(connection, over),
+            "Reliability": lambda: sections.reliability(connection, matchers),
+            "Factors": lambda: sections.factors(connection, over, matchers),
+            "Review backlog": lambda: sections.backlog(connection),
         }
-        page = document(
-            title,
-            tag("h1", title),
-            sections.note(
-                *("Written by ", role, " on ", now, ". Events run from ", over.start),
-                *(" to ", over.end, "."),
-            ),
-            sections.verification(result),
-            *(_section(connection, heading, blocks) for heading, blocks in parts.items()),
+        page = render(
+            "report/page.html",
+            title=title or f"linkgate report: {database}",
+            role=role,
+            now=now,
+            over=over,
+            result=result,
+            sections={heading: _section(connection, part) for heading, part in parts.items()},
         )
         file.write(page.encode())
     return result
 
 
-def _section(connection: Connection, heading: str, blocks: Iterable[Html]) -> Html:
+def _section(connection: Connection, build: Callable[[], str]) -> str:
     """A tampered event can break a view, and that is when the rest of the report matters most."""
     try:
         with connection.transaction():
-            return tag("section", tag("h2", heading), *blocks)
+            return build()
     except (psycopg.DataError, TypeError, ValueError) as error:
-        problem = f"The lineage holds an event that cannot be shown: {str(error).splitlines()[0]}"
-        return tag("section", tag("h2", heading), tag("p", problem, css="failed"))
+        return render("report/unreadable.html", problem=str(error).splitlines()[0])
