@@ -21,7 +21,7 @@ check: $(VENV)/.installed-dev
 	$(BIN)/lint-imports --no-cache
 
 pgtap: $(VENV)/.installed-dev
-	$(BIN)/pytest -n $(WORKERS) tests/pgtap $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) tests/sql/pgtap $(ARGS)
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m bench $(ARGS)

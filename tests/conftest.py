@@ -1,1 +1,1 @@
-pytest_plugins = ["tests.support.servers", "tests.support.installed"]
+pytest_plugins = ["tests.support.servers", "tests.support.installed", "tests.support.audited"]

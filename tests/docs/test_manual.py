@@ -1,14 +1,13 @@
 """The manual's generated pages are current, its links lead somewhere, and the README runs."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from linkgate.database import scalar
 from linkgate.reference import cli, sql
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")]
 
 

@@ -1,14 +1,15 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+
+from tests.support.paths import ROOT
 
 
 @pytest.fixture
 def examples():
-    return Path(__file__).parents[2] / "examples"
+    return ROOT / "examples"
 
 
 @pytest.fixture

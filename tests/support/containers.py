@@ -4,7 +4,6 @@ import os
 import time
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 from psycopg.conninfo import make_conninfo
@@ -12,8 +11,8 @@ from psycopg.conninfo import make_conninfo
 from linkgate.database import connect
 from linkgate.errors import NoDatabase
 from linkgate.server.binaries import installation
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 WANTED = os.environ.get("LINKGATE_TEST_DOCKER") == "1"
 
 
