@@ -15,7 +15,7 @@ from typing import TypeVar
 import click
 import psutil
 
-from bench.contenders import COLUMNS, LINKGATE, SETTINGS, copy_text, database, stage
+from bench.contenders import COLUMNS, LINKGATE, SETTINGS, copy_text, database, fill_claims_table
 from linkgate.audit.sealing import seal
 from linkgate.audit.verify import Verification, verify, verify_file
 from linkgate.database import Connection, connect, scalar
@@ -52,7 +52,7 @@ def write_rate(connection: Connection, decisions: int) -> float:
     seconds = 0.0
     insert = f"INSERT INTO db2.entity_links ({COLUMNS}) SELECT {COLUMNS} FROM claims"
     for first in range(0, decisions, _BATCH):
-        stage(connection, copy_text(min(_BATCH, decisions - first), first, seed=first))
+        fill_claims_table(connection, copy_text(min(_BATCH, decisions - first), first, seed=first))
         seconds += _timed(lambda: connection.execute(insert))[1]
     return decisions / seconds
 

@@ -61,7 +61,7 @@ def joined(batches: Sequence[Scored]) -> Scored:
     return [each for batch in batches for each in batch]
 
 
-def let_in(scored: Scored, outcome: str) -> int:
+def links_admitted(scored: Scored, outcome: str) -> int:
     floor = POLICY.gate.probable_from
     return sum(s >= floor and link.is_admissible and link.outcome == outcome for s, link in scored)
 
@@ -83,8 +83,8 @@ def figures(scored: Scored) -> Figures:
     for score, error in errors:
         bins[min(9, int(score // 10))] += error
     return Figures(
-        let_in(scored, "failure"),
-        let_in(scored, "success") / sum(link.outcome == "success" for _, link in scored),
+        links_admitted(scored, "failure"),
+        links_admitted(scored, "success") / sum(link.outcome == "success" for _, link in scored),
         sum(map(abs, bins.values())) / len(errors),
         fmean(error**2 for _, error in errors),
     )
@@ -120,7 +120,7 @@ def show(title: str, runs: dict[str, list[Scored]]) -> dict[str, Figures]:
     return means
 
 
-def goal(is_met: bool, text: str) -> bool:
+def report_goal(is_met: bool, text: str) -> bool:
     click.echo(f"\nGoal {'met' if is_met else 'MISSED'}: {text}")
     return is_met
 
@@ -149,9 +149,11 @@ def museums(links: list[Link], every: int) -> bool:
     batches = [Batch(0, links[start : start + 250]) for start in range(0, len(links), 250)]
     late = {n: joined(run(make(), batches))[len(links) // 2 :] for n, make in METHODS.items()}
     show(f"Museums, an outcome for 1 claim in {every}", {n: [own] for n, own in late.items()})
-    ours = let_in(late["linkgate"], "failure")
-    theirs = false_links_at(late["isotonic"], let_in(late["linkgate"], "success"))
-    return goal(ours <= theirs, f"{ours} false links; isotonic {theirs:.1f} at as many true ones")
+    ours = links_admitted(late["linkgate"], "failure")
+    theirs = false_links_at(late["isotonic"], links_admitted(late["linkgate"], "success"))
+    return report_goal(
+        ours <= theirs, f"{ours} false links; isotonic {theirs:.1f} at as many true ones"
+    )
 
 
 def draw(rng: random.Random, claimed: int, accuracy: float) -> Link:
@@ -172,7 +174,7 @@ def turns_bad(seeds: int) -> bool:
             runs[name].append(joined(run(make(), batches)[30:]))
     means = show("A synthetic matcher that turns bad, after the turn", runs)
     ratio = means["linkgate"].false_links / means["isotonic"].false_links
-    return goal(ratio <= 0.5, f"{ratio:.2f} of isotonic's false links (at most 0.5)")
+    return report_goal(ratio <= 0.5, f"{ratio:.2f} of isotonic's false links (at most 0.5)")
 
 
 def honest(seeds: int) -> bool:
@@ -190,7 +192,7 @@ def honest(seeds: int) -> bool:
     for name, shares in lost.items():
         click.echo(f"| {name} | {fmean(shares):.1%} | {max(shares):.1%} |")
     share = fmean(lost["linkgate"])
-    return goal(share < 0.1, f"VERIFIED lost on {share:.1%} of days (under 10%)")
+    return report_goal(share < 0.1, f"VERIFIED lost on {share:.1%} of days (under 10%)")
 
 
 def flood() -> bool:
@@ -205,7 +207,7 @@ def flood() -> bool:
     before = gate.factor(90)
     run(gate, successes)
     rise, cap = gate.factor(90) - before, POLICY.class_of(MATCHER).max_relax_per_day
-    return goal(
+    return report_goal(
         gate.anomalies > 0 and rise <= cap,
         f"anomalies {gate.anomalies}; the factor rose {rise / ONE} (at most {cap / ONE})",
     )

@@ -79,7 +79,7 @@ def seconds(task: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def typical(task: Callable[[], float]) -> float:
+def median_of_repeats(task: Callable[[], float]) -> float:
     return median(task() for _ in range(REPEATS))
 
 
@@ -92,15 +92,17 @@ def main(history: int, matchers: int) -> None:
         tasks = {"cycle": site.cycle, "correction": site.correction, "mapping": site.remapping}
         site.grow(500)
         calibrate(connection)
-        small = {name: typical(task) for name, task in tasks.items()}
+        small = {name: median_of_repeats(task) for name, task in tasks.items()}
         claiming = seconds(lambda: site.grow(history))
         admitting = seconds(lambda: calibrate(connection))
         click.echo(
             f"{history:,} pairs: {claiming:.1f} s to claim and record, {admitting:.1f} s to admit"
         )
-        ratios = {f"{name}, long history": typical(tasks[name]) / small[name] for name in tasks}
+        ratios = {
+            f"{name}, long history": median_of_repeats(tasks[name]) / small[name] for name in tasks
+        }
         site.deploy(matchers={"busy": {}, **{f"idle {n}": {} for n in range(matchers)}})
-        ratios["cycle, idle matchers"] = typical(site.cycle) / small["cycle"]
+        ratios["cycle, idle matchers"] = median_of_repeats(site.cycle) / small["cycle"]
     click.echo(", ".join(f"{name} {1000 * each:.0f} ms" for name, each in small.items()))
     for name, ratio in ratios.items():
         click.echo(f"{name}: {ratio:.2f} times the cost (goal: under {GOAL})")

@@ -81,7 +81,7 @@ def copy_into(connection: Connection, table: str, text: bytes) -> None:
         copy.write(text)
 
 
-def stage(connection: Connection, text: bytes) -> None:
+def fill_claims_table(connection: Connection, text: bytes) -> None:
     """Fill the table `claims`, which the timed statements select from."""
     connection.execute(
         "DROP TABLE IF EXISTS claims;"
@@ -109,7 +109,7 @@ def compile_triggers(connection: Connection) -> None:
 def prepare(connection: Connection, statement: Statement) -> None:
     copy_into(connection, TABLE, statement.stored)
     connection.execute(f"VACUUM ANALYZE {TABLE}")
-    stage(connection, statement.claims)
+    fill_claims_table(connection, statement.claims)
 
 
 @contextmanager

@@ -71,22 +71,22 @@ def copy(dsn: str, path: Path, rows: int) -> float:
 @click.option("--rows", type=click.IntRange(1000), default=1_000_000, show_default=True)
 def main(rows: int) -> None:
     rows = rows // 1000 * 1000
-    few = rows // 20
+    small_rows = rows // 20
     with tempfile.TemporaryDirectory() as directory, temporary_server() as server:
         dsn = server.dsn()
         small, large, rejects = (Path(directory, f"{n}.csv") for n in ("small", "large", "rejects"))
-        write_claims(small, few)
+        write_claims(small, small_rows)
         write_claims(large, rows)
         with connect(dsn) as connection:
             install(connection, starter=True)
             results = {
-                f"{few:,} rows, --dry-run": load(dsn, small, few, "--dry-run"),
-                f"{few:,} rows": load(dsn, small, few),
+                f"{small_rows:,} rows, --dry-run": load(dsn, small, small_rows, "--dry-run"),
+                f"{small_rows:,} rows": load(dsn, small, small_rows),
                 f"{rows:,} rows, --rejects": load(dsn, large, rows, "--rejects", str(rejects)),
             }
             stored = scalar(connection, "SELECT count(*) FROM db2.entity_links")
-        assert stored == (few + rows) * 9 // 10
-        plain = copy(dsn, small, few)
+        assert stored == (small_rows + rows) * 9 // 10
+        plain = copy(dsn, small, small_rows)
     for name, (speed, megabytes) in results.items():
         click.echo(f"{name}: {megabytes:.0f} MB, {speed:,.0f} rows/s, {speed / plain:.2f} of COPY")
     if max(megabytes for _, megabytes in results.values()) > GOAL_MB:

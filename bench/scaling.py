@@ -13,7 +13,15 @@ import click
 import psutil
 from psycopg.types.json import Jsonb
 
-from bench.contenders import INSERT, LINKGATE, SETTINGS, copy_into, copy_text, database, stage
+from bench.contenders import (
+    INSERT,
+    LINKGATE,
+    SETTINGS,
+    copy_into,
+    copy_text,
+    database,
+    fill_claims_table,
+)
 from linkgate.audit.sealing import seal
 from linkgate.calibration.factors import calibrate
 from linkgate.cli.output import print_table
@@ -109,7 +117,7 @@ def one_statement(server: Server, rows: int, blocked: float) -> list[str]:
     """The backend's peak private memory, and the bytes that each decision leaves."""
     with database(server, LINKGATE) as dsn, ThreadPoolExecutor(1) as pool:
         with connect(dsn) as db:
-            stage(db, copy_text(rows, blocked=blocked))
+            fill_claims_table(db, copy_text(rows, blocked=blocked))
         with connect(dsn) as db:
             backend, peak = psutil.Process(db.info.backend_pid), 0
             writing = pool.submit(db.execute, INSERT)

@@ -29,8 +29,8 @@ from bench.contenders import (
     copy_into,
     copy_text,
     database,
+    fill_claims_table,
     prepare,
-    stage,
     statements,
     worker,
 )
@@ -91,7 +91,7 @@ def by_copy(text: bytes, site: Site) -> float:
 
 def by_clients(clients: int, pause: int, seconds: int, site: Site) -> float:
     """The median second of a pgbench run, in transactions of one row, once it has warmed up."""
-    stage(site.connection, copy_text(CLIENT_CLAIMS))
+    fill_claims_table(site.connection, copy_text(CLIENT_CLAIMS))
     site.connection.execute("CREATE INDEX ON claims (n); CHECKPOINT")
     insert = (
         f"INSERT INTO {TABLE} ({COLUMNS}) SELECT :client_id::text, :turn::text,"

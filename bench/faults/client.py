@@ -70,7 +70,7 @@ class Client:
     def connection(self) -> Connection:
         if self._connection is None or self._connection.closed:
             self._connection = psycopg.connect(self._dsn, autocommit=True)
-            self._connection.add_notice_handler(self._heed)
+            self._connection.add_notice_handler(self._record_notice)
         return self._connection
 
     def close(self) -> None:
@@ -101,7 +101,7 @@ class Client:
             committing = commit
             connection.execute("COMMIT" if commit else "ROLLBACK")
         except psycopg.Error as error:
-            self._heed(error.diag)
+            self._record_notice(error.diag)
             if committing and error.sqlstate != "40001":
                 ledger.in_doubt.append(self._passed)
             else:
@@ -193,7 +193,7 @@ class Client:
         self._passed |= tokens & stored
         self.ledger.refused |= tokens - stored
 
-    def _heed(self, message: psycopg.errors.Diagnostic) -> None:
+    def _record_notice(self, message: psycopg.errors.Diagnostic) -> None:
         """A warning acknowledges its block, even if the statement then dies."""
         if message.sqlstate in ("01L01", "23L01"):
             source = json.loads(message.message_detail or "")["key"]["source_id"]

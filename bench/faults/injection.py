@@ -1,4 +1,4 @@
-"""The faults. Each returns whether it was seen to take effect."""
+"""Injects the faults: killed processes, exhausted connections, deadlocks and lost races."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -37,7 +37,7 @@ class Faults:
             "serialization failure": self._serialization_failure,
         }
 
-    def _aim(self, db: Connection, whom: str, action: str = "pid") -> int:
+    def _act_on_a_writer(self, db: Connection, whom: str, action: str = "pid") -> int:
         """Evaluates `action` on a backend as soon as one is caught writing, or else gives 0."""
         query = (
             f"SELECT {action} FROM"
@@ -54,13 +54,13 @@ class Faults:
 
     def _signal(self, function: str, whom: str) -> bool:
         with self._rig.superuser() as db:
-            return bool(self._aim(db, whom, f"{function}(pid)"))
+            return bool(self._act_on_a_writer(db, whom, f"{function}(pid)"))
 
     def _kill_backend(self, whom: str) -> bool:
         """PostgreSQL answers by ending every backend and recovering from its WAL."""
         with closing(self._rig.superuser()) as db:
             children = {child.pid: child for child in self._rig.postmaster().children()}
-            if (victim := children.get(self._aim(db, whom))) is None:
+            if (victim := children.get(self._act_on_a_writer(db, whom))) is None:
                 return False
             with suppress(psutil.NoSuchProcess):
                 victim.kill()
@@ -69,7 +69,7 @@ class Faults:
     def _kill_worker(self) -> bool:
         worker = self._chance.choice(self._rig.workers)
         with self._rig.superuser() as db:
-            self._aim(db, f"usename = '{ADMIN}' AND application_name LIKE 'linkgate%'")
+            self._act_on_a_writer(db, f"usename = '{ADMIN}' AND application_name LIKE 'linkgate%'")
         if worker.poll() is not None:
             return False  # it died by itself, which the harness reports
         self._rig.kill_worker(worker)
@@ -79,7 +79,7 @@ class Faults:
     def _kill_server(self) -> bool:
         postmaster = self._rig.postmaster()
         with self._rig.superuser() as db:
-            self._aim(db, self._chance.choice([_CLIENTS, _AUDIT]))
+            self._act_on_a_writer(db, self._chance.choice([_CLIENTS, _AUDIT]))
             postmaster.suspend()  # so that it starts no child between the listing and the killing
         processes = [*postmaster.children(), postmaster]
         for process in processes:

@@ -1,4 +1,4 @@
-"""The server and the two workers, which are the only processes that a fault may signal."""
+"""Starts and owns the server and the two workers that the faults strike."""
 
 import subprocess
 import sys

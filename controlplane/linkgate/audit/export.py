@@ -11,7 +11,7 @@ from typing import IO, Any, cast
 from linkgate.audit import tables
 from linkgate.audit.export_file import write_records
 from linkgate.audit.records import Audit, Event, Record, Seal
-from linkgate.audit.snapshot import pin, snapshot, stream
+from linkgate.audit.snapshot import set_local, snapshot, stream
 from linkgate.database import Connection, scalar
 from linkgate.errors import BadInput
 from linkgate.files.safe_csv import SafeCsvWriter
@@ -38,11 +38,11 @@ _AUDIT_COLUMNS = {
 }
 
 
-def _quiet(done: int) -> None:
+def _no_progress(done: int) -> None:
     pass
 
 
-def _reporting(rows: Iterable[Any], advance: Advance) -> Iterator[Any]:
+def _with_progress(rows: Iterable[Any], advance: Advance) -> Iterator[Any]:
     for count, row in enumerate(rows, 1):
         yield row
         if count % _PROGRESS_STEP == 0:
@@ -65,13 +65,13 @@ def _as_text(out: IO[bytes], encoding: str) -> Iterator[IO[str]]:
 
 
 def export_lineage(
-    connection: Connection, out: IO[bytes], advance: Advance = _quiet
+    connection: Connection, out: IO[bytes], advance: Advance = _no_progress
 ) -> dict[str, int]:
     """Write all that `verify_file` needs, and count the events, audit rows and seals."""
     counts: Counter[type] = Counter()
 
     def counting() -> Iterator[Record]:
-        for record in _reporting(tables.records(connection), advance):
+        for record in _with_progress(tables.records(connection), advance):
             counts[type(record)] += 1
             yield record
 
@@ -86,7 +86,10 @@ def export_lineage(
 
 
 def export_audit_csv(
-    connection: Connection, out: IO[bytes], table: str | None = None, advance: Advance = _quiet
+    connection: Connection,
+    out: IO[bytes],
+    table: str | None = None,
+    advance: Advance = _no_progress,
 ) -> int:
     """Write the audit rows for a spreadsheet, and count them. `table` is the policy's name."""
     where = f"link_table = {literal(table)}" if table else "true"
@@ -97,7 +100,7 @@ def export_audit_csv(
     count = 0
     with snapshot(connection), _as_text(out, "utf-8-sig") as text:
         writer = SafeCsvWriter(text, list(_AUDIT_COLUMNS))
-        for row in _reporting(stream(connection, query), advance):
+        for row in _with_progress(stream(connection, query), advance):
             writer.write(row)
             count += 1
     return count
@@ -108,7 +111,7 @@ def export_sssom(
     out: IO[bytes],
     table: str,
     curie_map: Mapping[str, str],
-    advance: Advance = _quiet,
+    advance: Advance = _no_progress,
     **options: Any,
 ) -> int:
     """Write a table's published links, and count them. `options` are those of `write_sssom`.
@@ -118,7 +121,7 @@ def export_sssom(
     schema, relation = split_table_name(table)
     view = f"{quote(schema)}.{quote(relation + '_published')}"
     with snapshot(connection), _as_text(out, "utf-8") as text:
-        pin(connection, PINNED_SETTINGS)
+        set_local(connection, PINNED_SETTINGS)
         if scalar(connection, "SELECT to_regclass(%s)", [view]) is None:
             raise BadInput(f"{table} has no published view. Name a guarded table.")
         width = len(connection.execute(f"SELECT * FROM {view} LIMIT 0".encode()).description or ())
@@ -131,5 +134,5 @@ def export_sssom(
             f" FROM {view} AS link (subject, object, score, tier, flagged) ORDER BY subject, object"
         )
         return write_sssom(
-            _reporting(stream(connection, query), advance), text, curie_map, **options
+            _with_progress(stream(connection, query), advance), text, curie_map, **options
         )

@@ -35,7 +35,7 @@ def snapshot(connection: Connection) -> Iterator[None]:
             connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         elif scalar(connection, "SHOW transaction_isolation").startswith("read "):
             raise BadInput("This needs one snapshot. End the transaction, or use REPEATABLE READ.")
-        pin(connection, _SETTINGS)
+        set_local(connection, _SETTINGS)
         yield
 
 
@@ -51,7 +51,7 @@ def _conflicts_explained() -> Iterator[None]:
         ) from error
 
 
-def pin(connection: Connection, settings: Mapping[str, str]) -> None:
+def set_local(connection: Connection, settings: Mapping[str, str]) -> None:
     for name, value in settings.items():
         connection.execute("SELECT pg_catalog.set_config(%s, %s, true)", [name, value])
 

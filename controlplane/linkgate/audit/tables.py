@@ -1,4 +1,4 @@
-"""Reads records from the base tables, never through a view or one of linkgate's functions.
+"""Reads the records of a verification straight from linkgate's base tables.
 
 A superuser can drop NOT NULL, so a null is read as a value that will fail its check.
 """

@@ -18,7 +18,7 @@ from linkgate.audit.checks.problems import Findings, Problem
 from linkgate.audit.checks.resume import Extent, extent_since
 from linkgate.audit.checks.scratch import Scratch
 from linkgate.audit.export_file import read_records
-from linkgate.audit.snapshot import pin, sealed_tree, snapshot
+from linkgate.audit.snapshot import sealed_tree, set_local, snapshot
 from linkgate.database import Connection, scalar
 from linkgate.errors import BadInput
 from linkgate.plpython.rules.link_keys import PINNED_SETTINGS
@@ -55,7 +55,7 @@ class Verification:
         return not self.problem_count
 
 
-def _quiet(label: str, total: int | None) -> AbstractContextManager[Callable[[int], None]]:
+def _no_progress(label: str, total: int | None) -> AbstractContextManager[Callable[[int], None]]:
     return nullcontext(lambda done: None)
 
 
@@ -63,7 +63,7 @@ def verify(
     connection: Connection,
     checkpoints: Sequence[Checkpoint] = (),
     since: Checkpoint | None = None,
-    progress: Progress = _quiet,
+    progress: Progress = _no_progress,
 ) -> Verification:
     """Check everything in one snapshot, with linkgate_auditor's rights.
 
@@ -78,7 +78,7 @@ def verify(
 
 
 def verify_file(
-    path: Path, checkpoints: Sequence[Checkpoint] = (), progress: Progress = _quiet
+    path: Path, checkpoints: Sequence[Checkpoint] = (), progress: Progress = _no_progress
 ) -> Verification:
     """Check an export. It holds no stored links, so they are not compared."""
     with _scratch() as scratch:
@@ -98,7 +98,7 @@ def _verify_snapshot(
     last_try: bool,
 ) -> Verification:
     with snapshot(connection), _scratch() as scratch:
-        pin(connection, PINNED_SETTINGS)
+        set_local(connection, PINNED_SETTINGS)
         findings = Findings()
         state.check_catalogue(connection, findings)
         extent = extent_since(connection, since, findings) if since else Extent()

@@ -59,7 +59,7 @@ def create_key(path: Path) -> Ed25519PrivateKey:
 
 def read_key(path: Path) -> Ed25519PrivateKey:
     try:
-        key = serialization.load_pem_private_key(_head(path, _MAX_KEY_BYTES), password=None)
+        key = serialization.load_pem_private_key(_first_bytes(path, _MAX_KEY_BYTES), password=None)
     except (ValueError, TypeError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, Ed25519PrivateKey):
@@ -107,7 +107,9 @@ def share(
     while scalar(source, "SELECT linkgate.cut_bundle(%s)", [site]):
         pass
     _require_same_history(source, site, target)
-    missing = range(_last(target, "import", site) + 1, _last(source, "export", site) + 1)
+    missing = range(
+        _last_sequence(target, "import", site) + 1, _last_sequence(source, "export", site) + 1
+    )
     exported = (export_bundle(source, site, key, sequence) for sequence in missing)
     return [import_bundle(target, bundle) for bundle in exported if bundle]
 
@@ -118,7 +120,7 @@ def write_bundle(path: Path, bundle: Bundle) -> None:
 
 def read_bundle(path: Path) -> Bundle:
     try:
-        return bundles.read(_head(path, bundles.MAX_BYTES + 1))
+        return bundles.read(_first_bytes(path, bundles.MAX_BYTES + 1))
     except bundles.BundleError as error:
         message = f"{path}: {error}. {error.hint}"
         if error.reason == "malformed":
@@ -126,14 +128,14 @@ def read_bundle(path: Path) -> Bundle:
         raise BundleRefused(error.reason, message) from error
 
 
-def _last(connection: Connection, direction: str, site: str) -> int:
+def _last_sequence(connection: Connection, direction: str, site: str) -> int:
     query = "SELECT max(sequence) FROM linkgate.bundles WHERE direction = %s AND site = %s"
     return scalar(connection, query, [direction, site]) or 0
 
 
 def _require_same_history(source: Connection, site: str, target: Connection) -> None:
     """Otherwise a source that has lost bundles would seem to have nothing new."""
-    sequence = _last(target, "import", site)
+    sequence = _last_sequence(target, "import", site)
     query = "SELECT digest FROM linkgate.bundles WHERE (direction, site, sequence) = (%s, %s, %s)"
     imported = scalar(target, query, ["import", site, sequence])
     if imported != scalar(source, query, ["export", site, sequence]):
@@ -148,7 +150,7 @@ def _text(bundle: Bundle) -> str:
     return json.dumps(bundle._asdict(), sort_keys=True, separators=(",", ":"))
 
 
-def _head(path: Path, size: int) -> bytes:
+def _first_bytes(path: Path, size: int) -> bytes:
     try:
         with path.open("rb") as file:
             return file.read(size)

@@ -1,4 +1,4 @@
-"""Data to stdout, progress to stderr. Users' text is never read as markup or as escapes."""
+"""Prints tables, JSON and progress bars, with users' text made safe for a terminal."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence

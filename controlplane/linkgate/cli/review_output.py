@@ -8,14 +8,14 @@ import click
 
 from linkgate.cli.output import print_json, print_table, printable
 from linkgate.review.decide import NAMES, Decided, Decision
-from linkgate.review.queue import Item, Shelf
+from linkgate.review.queue import Item, QueueView
 
 _FAILURES_SHOWN = 20
 _CELL_WIDTH = 60
 QUEUED_AGAIN = "stored though a failure, so queued again: retract to remove"
 
 
-def print_items(items: Sequence[Item], shelf: Shelf) -> None:
+def print_items(items: Sequence[Item], shelf: QueueView) -> None:
     headers = ["id", "table", "key", *(name.removesuffix("_score") for name in shelf.listed)]
     columns = ["id", "link_table", "link_key", *shelf.listed]
     print_table(headers, ([item[name] for name in columns] for item in items))

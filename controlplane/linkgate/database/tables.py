@@ -1,4 +1,4 @@
-"""A guarded table, as far as a writer or a reviewer may know it."""
+"""Looks up a guarded table: its name in the lineage, its key and its columns."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The logged way to do DDL that the guard refuses."""
+"""Detaches a table for DDL that the guard refuses, and attaches it again."""
 
 from typing import Any
 

@@ -101,7 +101,7 @@ def _install(connection: Connection, starter: bool, audit_role: str | None) -> I
     applied, event = [], None
     if drift or not same or _changes_audit_role(connection, audit_role):
         with connection.transaction():  # or the guard would take its grants for the next GRANT's
-            applied = _define(connection, exists, audit_role)
+            applied = _apply_release(connection, exists, audit_role)
         found = manifest.live(connection)
         logged = release | {"manifest": manifest.digest(found)}
         if not manifest.is_subscriber(connection):
@@ -147,7 +147,7 @@ def check_release(connection: Connection) -> dict[str, Any]:
     return release
 
 
-def _define(connection: Connection, exists: bool, audit_role: str | None) -> list[str]:
+def _apply_release(connection: Connection, exists: bool, audit_role: str | None) -> list[str]:
     """Bring schema linkgate to this release. Returns the migrations that it took."""
     drop_event_triggers(connection)
     try:
@@ -164,7 +164,7 @@ def _define(connection: Connection, exists: bool, audit_role: str | None) -> lis
         _create_schema(connection)
     applied = _migrate(connection)
     if wanted:
-        _clear_the_way(connection, wanted)
+        _drop_obsolete(connection, wanted)
     if audit_role is not None:
         connection.execute("UPDATE linkgate.settings SET audit_role = nullif(%s, '')", [audit_role])
     for script in (*scripts.definitions(), scripts.script("event_triggers.sql")):
@@ -202,7 +202,7 @@ def _stop_writers(connection: Connection) -> None:
         connection.execute(lock.format(sql.Identifier(schema, table)))
 
 
-def _clear_the_way(connection: Connection, wanted: Manifest) -> None:
+def _drop_obsolete(connection: Connection, wanted: Manifest) -> None:
     """Drop what is stray or obsolete, or too different to replace. Never a table."""
     found = manifest.live(connection)
 
@@ -225,12 +225,12 @@ def _clear_the_way(connection: Connection, wanted: Manifest) -> None:
             name
             for name in found
             if name not in wanted
-            or (differs(name, "signature") and not _grows(name, wanted, found))
+            or (differs(name, "signature") and not _only_gains_columns(name, wanted, found))
         ),
     )
 
 
-def _grows(name: str, wanted: Manifest, found: Manifest) -> bool:
+def _only_gains_columns(name: str, wanted: Manifest, found: Manifest) -> bool:
     """CREATE OR REPLACE can add columns at a view's end."""
     columns = found[name]["signature"]
     return name.startswith("VIEW ") and wanted[name]["signature"][: len(columns)] == columns

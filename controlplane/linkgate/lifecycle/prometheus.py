@@ -1,5 +1,7 @@
 """The figures of `status` in Prometheus text format."""
 
+from typing import Any
+
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from linkgate.lifecycle.status import Status
@@ -28,7 +30,7 @@ _TABLE_GAUGES = {
 def exposition(status: Status) -> str:
     """A figure that could not be read has no sample."""
     registry = CollectorRegistry()
-    figures = vars(status) | {
+    figures: dict[str, Any] = vars(status) | {
         "drift": len(status.drift),
         "warnings": len(status.warnings),
         "audit_durable": status.audit and status.audit == "durable",

@@ -1,13 +1,11 @@
-"""Cut a script into tokens and statements the way psql does.
-
-sqlglot's tokenizer knows neither psql's backslash commands nor COPY's data, and takes the tail of
-a statement that it cannot parse for one string.
-"""
+"""Cut a script into tokens and statements the way psql does."""
 
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
+
+import sqlglot
 
 from linkgate.lint.findings import CannotJudge
 from linkgate.plpython.rules.names import MAX_IDENTIFIER_BYTES
@@ -39,6 +37,7 @@ _LETTER = r"[A-Za-z_\x80-\U0010ffff]"
 _NAME = rf"{_LETTER}[A-Za-z0-9_\x80-\U0010ffff]*"
 # Two literals with a line break between them are one.
 _CONTINUES = r"'(?:[ \t\f]|--[^\n]*+)*+\n(?:\s|--[^\n]*+)*+'"
+# sqlglot's tokenizer knows neither psql's commands nor COPY's data, and takes {# #} for a comment.
 _LEXEME = re.compile(
     rf"""
       (?P<space>\s+|--[^\n]*)
@@ -61,23 +60,14 @@ _LEXEME = re.compile(
 )
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 _END_OF_DATA = re.compile(r"^\\\.$", re.MULTILINE)
-_ESCAPE = re.compile(
-    rf"\\([0-7]{{1,3}}|x[0-9a-fA-F]{{1,2}}|u[0-9a-fA-F]{{4}}|U000[0-9a-fA-F]{{5}}|.)|''|{_CONTINUES}",
-    re.DOTALL,
-)
-_CONTROLS = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 _SENDS_QUERY = re.compile(
     r"(g|gx|gset|gexec|gdesc|watch|crosstabview|parse|sendpipeline|r|reset)\b"
 )
 
 
-def _unescape(match: re.Match[str]) -> str:
-    code = match[1]
-    if code is None:
-        return "'" if match[0] == "''" else ""
-    if code[0] in "01234567":
-        return chr(int(code, 8))
-    return chr(int(code[1:], 16)) if len(code) > 1 else _CONTROLS.get(code, code)
+def _unescape(text: str) -> str:
+    literals = re.sub(rf"(?s)(\\.|'')|{_CONTINUES}", lambda m: m[1] or "' E'", text)
+    return "".join(token.text for token in sqlglot.tokenize(f"E'{literals}'", read="postgres"))
 
 
 def _stored_name(name: bytes) -> str:
@@ -93,7 +83,7 @@ def _meaning(group: str, text: str) -> tuple[Kind, str]:
         case "string":
             return Kind.STRING, re.sub(f"''|{_CONTINUES}", lambda m: "'" * (m[0] == "''"), text)
         case "escaped":
-            return Kind.STRING, _ESCAPE.sub(_unescape, text)
+            return Kind.STRING, _unescape(text)
         case "sent":
             return Kind.SYMBOL, text
     return Kind[group.upper()], text

@@ -10,7 +10,7 @@ from linkgate.plpython.rules.verdict import BLOCK, HOLD, PASS, STAGE, Rules, Ver
 from linkgate.policy.cases import Case
 
 EXAMPLES = 3
-_FATES = {BLOCK: "blocked", STAGE: "staged", HOLD: "held"}
+_ACTION_WORDS = {BLOCK: "blocked", STAGE: "staged", HOLD: "held"}
 
 # Whether the first role is a member of one of the others.
 Membership = Callable[[str, tuple[str, ...]], bool]
@@ -53,9 +53,9 @@ def backtest(
         was, score = "unguarded", case.claim.score
         if before and case.table in before.policy.tables:
             old = _judge(before, case, is_member)
-            was, score = _fate(old), old.score
+            was, score = _describe_verdict(old), old.score
         new = _judge(after, case, is_member)
-        kind = (case.table, was, _fate(new))
+        kind = (case.table, was, _describe_verdict(new))
         if (was, score) == (kind[2], new.score):
             continue
         shift = shifts.get(kind) or shifts.setdefault(kind, Shift(*kind))
@@ -82,7 +82,7 @@ def _judge(rules: Rules, case: Case, is_member: Membership) -> Verdict:
     return rules.against(verdict, case.stored) if case.stored else verdict
 
 
-def _fate(verdict: Verdict) -> str:
+def _describe_verdict(verdict: Verdict) -> str:
     if verdict.action == PASS:
         return str(verdict.tier)
-    return f"{_FATES[verdict.action]} ({verdict.reason})"
+    return f"{_ACTION_WORDS[verdict.action]} ({verdict.reason})"

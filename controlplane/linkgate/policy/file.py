@@ -1,4 +1,4 @@
-"""Policies as TOML files, whichever editor saved them."""
+"""Reads and writes policies as TOML, and finds the line of a mistake."""
 
 import io
 import re

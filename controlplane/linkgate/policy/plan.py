@@ -78,7 +78,7 @@ def _plan(
     )
     before = _rules(current, preview["factors_before"]) if current else None
     after = _rules(policy, preview["factors_after"])
-    notes = list(map(_explained, preview["cautions"]))
+    notes = list(map(_error_text, preview["cautions"]))
 
     def counted(found: Iterable[cases.Case], what: str) -> Iterator[cases.Case]:
         for count, case in enumerate(found, 1):
@@ -104,7 +104,7 @@ def _plan(
         version,
         differences,
         any(change.amendment for change in differences),
-        list(map(_explained, preview["obstacles"])),
+        list(map(_error_text, preview["obstacles"])),
         notes,
         _factor_changes(current, policy, preview),
         backtest(chain.from_iterable(stored), before, after, is_member),
@@ -116,7 +116,7 @@ def _rules(policy: Policy, factors: list[dict[str, Any]]) -> Rules:
     return Rules(policy, FactorTable(policy, dict(enumerate(factors))))
 
 
-def _explained(error: dict[str, str]) -> str:
+def _error_text(error: dict[str, str]) -> str:
     return "\n".join(error[part] for part in ("message", "detail", "hint") if part in error)
 
 

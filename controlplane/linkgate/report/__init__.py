@@ -6,7 +6,7 @@ from pathlib import Path
 import psycopg
 
 from linkgate.audit.disk import atomic_file
-from linkgate.audit.snapshot import pin, snapshot
+from linkgate.audit.snapshot import set_local, snapshot
 from linkgate.audit.verify import Verification, verify
 from linkgate.database import Connection
 from linkgate.pages import render
@@ -26,7 +26,7 @@ def write_report(
     from linkgate.report import sections  # loads matplotlib, which would slow `linkgate --help`
 
     with atomic_file(path) as file, snapshot(connection):
-        pin(connection, {"DateStyle": "ISO", "TimeZone": "UTC"})
+        set_local(connection, {"DateStyle": "ISO", "TimeZone": "UTC"})
         ((database, role, now),) = connection.execute(
             "SELECT current_database(), current_user, now()"
         )

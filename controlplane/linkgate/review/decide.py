@@ -58,10 +58,12 @@ def decide(connection: Connection, decision: Decision, items: Sequence[Item]) ->
             else:
                 batch.append(item)
         if batch:
-            yield from _together(connection, decision, batch)
+            yield from _decide_in_one_transaction(connection, decision, batch)
 
 
-def _together(connection: Connection, decision: Decision, items: list[Item]) -> list[Decided]:
+def _decide_in_one_transaction(
+    connection: Connection, decision: Decision, items: list[Item]
+) -> list[Decided]:
     try:
         return transact(
             connection, lambda: _apply(connection, decision, items), roll_back=decision.dry_run
@@ -71,7 +73,11 @@ def _together(connection: Connection, decision: Decision, items: list[Item]) -> 
             raise
         if len(items) == 1:
             return [Decided(items[0], error=". ".join(str(explain_error(error)).splitlines()))]
-        return [each for item in items for each in _together(connection, decision, [item])]
+        return [
+            each
+            for item in items
+            for each in _decide_in_one_transaction(connection, decision, [item])
+        ]
 
 
 def _apply(connection: Connection, decision: Decision, items: list[Item]) -> list[Decided]:

@@ -26,7 +26,7 @@ _WORDS = {
 _loads = partial(json.loads, parse_int=lambda text: int(text) if len(text) < 99 else text)
 
 
-class Shelf(NamedTuple):
+class QueueView(NamedTuple):
     """A view, with what stands for an item's id and latest event there."""
 
     view: str
@@ -35,14 +35,14 @@ class Shelf(NamedTuple):
     listed: tuple[str, ...]
 
 
-QUEUE = Shelf(
+QUEUE = QueueView(
     "review_queue",
     "id",
     "latest_event",
     ("matcher", "reason", "cause", "stored_score", "proposed_score"),
 )
-DB1 = Shelf("db1_links", "event_id", "event_id", ("matcher", "reason", "confidence_score"))
-RETRACTED = Shelf("retracted_links", "event_id", "event_id", ("db_role", "note"))
+DB1 = QueueView("db1_links", "event_id", "event_id", ("matcher", "reason", "confidence_score"))
+RETRACTED = QueueView("retracted_links", "event_id", "event_id", ("db_role", "note"))
 
 
 @dataclass(frozen=True)
@@ -75,15 +75,15 @@ def _keyed_by(connection: Connection, names: set[str]) -> list[str]:
     return [name for name, table in tables.items() if set(table["key"]) == names]
 
 
-def _where(shelf: Shelf, filters: Filters) -> tuple[str, list[Any]]:
+def _where(queue: QueueView, filters: Filters) -> tuple[str, list[Any]]:
     wanted = {
-        f"{shelf.id} = ANY (%s::int8[])": list(filters.ids) or None,
+        f"{queue.id} = ANY (%s::int8[])": list(filters.ids) or None,
         "link_table = %s": filters.table,
         "link_key = %s::jsonb": filters.key,
     }
     for name in ("matcher", "reason", "cause"):
-        if (value := getattr(filters, name)) is not None and name not in shelf.listed:
-            raise BadInput(f"linkgate.{shelf.view} has no {name}. Leave out --{name}.")
+        if (value := getattr(filters, name)) is not None and name not in queue.listed:
+            raise BadInput(f"linkgate.{queue.view} has no {name}. Leave out --{name}.")
         if value is not None and value not in _WORDS.get(name, [value]):
             raise BadInput(f"There is no {name} {value!r}. Use one of: {', '.join(_WORDS[name])}.")
         wanted[f"{name} = %s"] = value
@@ -94,17 +94,17 @@ def _where(shelf: Shelf, filters: Filters) -> tuple[str, list[Any]]:
 def find(
     connection: Connection,
     filters: Filters,
-    shelf: Shelf = QUEUE,
+    queue: QueueView = QUEUE,
     *,
     whole: bool = False,
     limit: int | None = None,
 ) -> list[Item]:
     """Oldest first. Only a `whole` item has its evidence and its other columns."""
-    where, values = _where(shelf, filters)
-    columns = "*" if whole else ", ".join(("link_table", "link_key", *shelf.listed))
+    where, values = _where(queue, filters)
+    columns = "*" if whole else ", ".join(("link_table", "link_key", *queue.listed))
     query = (
-        f"SELECT {columns}, {shelf.id} AS item, {shelf.event} AS event"
-        f" FROM linkgate.{shelf.view} WHERE {where} ORDER BY item LIMIT %s"
+        f"SELECT {columns}, {queue.id} AS item, {queue.event} AS event"
+        f" FROM linkgate.{queue.view} WHERE {where} ORDER BY item LIMIT %s"
     )
     items = documents(connection, query, [*values, limit])
     for item in items:
@@ -112,10 +112,10 @@ def find(
     return items
 
 
-def count(connection: Connection, filters: Filters, shelf: Shelf = QUEUE) -> int:
-    where, values = _where(shelf, filters)
+def count(connection: Connection, filters: Filters, queue: QueueView = QUEUE) -> int:
+    where, values = _where(queue, filters)
     return int(
-        scalar(connection, f"SELECT count(*) FROM linkgate.{shelf.view} WHERE {where}", values)
+        scalar(connection, f"SELECT count(*) FROM linkgate.{queue.view} WHERE {where}", values)
     )
 
 

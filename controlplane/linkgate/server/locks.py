@@ -1,4 +1,4 @@
-"""File locks, which the kernel releases however their holder ends."""
+"""Lets one process at a time download PostgreSQL or start a server."""
 
 import fcntl
 import os

@@ -13,7 +13,7 @@ from linkgate.errors import Refused
 from linkgate.plpython.rules.link_keys import literal, quote
 from linkgate.plpython.rules.policy import Table
 from linkgate.policy.versions import read_version
-from linkgate.sharding.fleet import Fleet, naming
+from linkgate.sharding.fleet import Fleet, errors_naming
 from linkgate.sharding.shard_list import Shard
 
 BATCH_SIZE = 500
@@ -58,7 +58,7 @@ def plan(fleet: Fleet) -> Coordinator:
     """Safe to apply again, after a change of tables, columns or addresses."""
     servers = []
     for shard in fleet.shards:
-        with naming(shard):
+        with errors_naming(shard):
             servers += _server(shard, fleet.connection(shard))
     model = fleet.connection(fleet.shards[0])
     encoding = scalar(model, "SHOW server_encoding")
@@ -72,7 +72,7 @@ def plan(fleet: Fleet) -> Coordinator:
     for table in read_version(model).policy.tables.values():
         partitioned = False
         for shard in fleet.shards:
-            with naming(shard):
+            with errors_naming(shard):
                 partitioned |= _is_partitioned(fleet.connection(shard), table)
         if partitioned:
             notes.append(
@@ -163,7 +163,7 @@ def _table(fleet: Fleet, table: Table, relation: str, writable: bool) -> Iterato
     name = f"{quote(table.schema)}.{quote(relation)}"
     columns = _columns(fleet.connection(fleet.shards[0]), name, table)
     for shard in fleet.shards[1:]:
-        with naming(shard):
+        with errors_naming(shard):
             if set(_columns(fleet.connection(shard), name, table)) != set(columns):
                 raise Refused(
                     f"Its {name} differs from that of shard {fleet.shards[0].name}. "

@@ -81,7 +81,7 @@ def is_installed_as(connection: Connection, shard: Shard) -> bool:
 
 
 @contextmanager
-def naming(shard: Shard) -> Iterator[None]:
+def errors_naming(shard: Shard) -> Iterator[None]:
     """For work that stops at the first failure: says which shard it was."""
     try:
         yield

@@ -102,12 +102,12 @@ def verify_shards(fleet: Fleet, progress: Progress) -> list[Attempt[ShardVerific
             progress=lambda label, total: progress(f"{shard.name}: {label}", total),
         )
         # A damaged log may name tables that are not there, and is reported as it is.
-        return ShardVerification(result, _strays(connection, shard) if result.ok else {})
+        return ShardVerification(result, _misplaced_links(connection, shard) if result.ok else {})
 
     return fleet.each(verify_one)
 
 
-def _strays(connection: Connection, shard: Shard) -> dict[str, int]:
+def _misplaced_links(connection: Connection, shard: Shard) -> dict[str, int]:
     document = scalar(connection, "SELECT document FROM linkgate.policies ORDER BY version DESC")
     counts = {}
     for table in stored_policy(document or {}).tables.values():

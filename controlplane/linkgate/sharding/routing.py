@@ -18,7 +18,7 @@ from linkgate.loading import claims, outcomes
 from linkgate.loading.batches import Advance, Result, Row, Send, Summary, run_batches
 from linkgate.plpython.rules.link_keys import quote
 from linkgate.plpython.rules.shards import belongs_sql, route_table
-from linkgate.sharding.fleet import Fleet, naming
+from linkgate.sharding.fleet import Fleet, errors_naming
 
 OpenSender = Callable[[Connection, GuardedTable, Summary], AbstractContextManager[Send[Row]]]
 
@@ -30,7 +30,7 @@ class ShardedTable:
         self.shards = fleet.shards
         self.parts: list[tuple[Connection, GuardedTable]] = []
         for shard in fleet.shards:
-            with naming(shard):
+            with errors_naming(shard):
                 connection = fleet.connection(shard)
                 self.parts.append((connection, describe(connection, name)))
                 if not scalar(connection, "SELECT to_regclass(%s)", [route_table(self.table.name)]):
@@ -103,13 +103,13 @@ class ShardedTable:
         pool = ThreadPoolExecutor(len(self.parts))
 
         def send_part(remainder: int, rows: dict[int, Row]) -> dict[int, Result]:
-            with naming(self.shards[remainder]):
+            with errors_naming(self.shards[remainder]):
                 results = senders[remainder](list(rows.values())) if rows else {}
             places = list(rows)
             return {places[place]: result for place, result in results.items()}
 
         def send(rows: list[Row]) -> dict[int, Result]:
-            with naming(self.shards[0]):
+            with errors_naming(self.shards[0]):
                 remainders = self.remainders([_key(row) for row in rows])
             split: list[dict[int, Row]] = [{} for _ in self.parts]
             for place, remainder in enumerate(remainders):

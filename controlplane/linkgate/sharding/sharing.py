@@ -50,10 +50,10 @@ def share(fleet: Fleet) -> list[Attempt[Received]]:
     opened = {each.shard.name: each for each in fleet.each(open_for_export)}
 
     def receive(target: Shard) -> Received:
-        connection = _opened(opened[target.name])
+        connection = _connection_or_raise(opened[target.name])
 
         def from_source(source: Shard) -> list[federation.Imported]:
-            sender = _opened(opened[source.name])
+            sender = _connection_or_raise(opened[source.name])
             return federation.share(sender, source.site, keys[source.name], connection)
 
         sent = fleet.each(from_source, (each for each in fleet.shards if each != target))
@@ -65,7 +65,7 @@ def share(fleet: Fleet) -> list[Attempt[Received]]:
     return fleet.each(receive)
 
 
-def _opened(attempt: Attempt[Connection]) -> Connection:
+def _connection_or_raise(attempt: Attempt[Connection]) -> Connection:
     if attempt.value is None:
         raise attempt.error or AssertionError
     return attempt.value

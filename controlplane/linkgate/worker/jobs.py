@@ -1,4 +1,4 @@
-"""What a worker does."""
+"""The worker's jobs: calibrate, seal, sign checkpoints and deliver to DB1."""
 
 import os
 from dataclasses import dataclass, field

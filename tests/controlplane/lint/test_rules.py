@@ -5,6 +5,7 @@ import random
 import pytest
 
 from linkgate.lint import Guarded, Linter
+from linkgate.lint.tokens import Scanner
 from linkgate.plpython.rules.policy import parse
 
 POLICY = parse(
@@ -287,3 +288,15 @@ def test_damaged_scripts_never_crash_it():
             : chance.randrange(3)
         ]
         assert all(finding.line >= 1 for finding in lint(" ".join(words)))
+
+
+@pytest.mark.parametrize(
+    ("literal", "text"),
+    [
+        (r"E'\x54\101\u0042\q\'\\'", "TABq'\\"),
+        (r"E'caf\xc3\xa9'", "café"),
+        ("E'\\x4'\n'1'", "\x041"),
+    ],
+)
+def test_escapes_read_as_the_server_reads_them(literal, text):
+    assert [token.value for statement in Scanner(literal) for token in statement] == [text]

@@ -1,1 +1,1 @@
-"""The parts of a verification. What grows with the log goes to temporary files."""
+"""The checks that make up a verification, each of one part of the log or the stored state."""

@@ -38,7 +38,7 @@ class Judged(Struct, gc=False):
         return number if len(stamp) >= 4 and isinstance(number := stamp[place], int) else None
 
 
-class Kept(Struct, gc=False):
+class LegacyClaim(Struct, gc=False):
     """The claim columns of a legacy row, valid or not. `evidence` is a digest."""
 
     confidence_score: Int8 | None = None
@@ -59,7 +59,7 @@ class LinkBody(Judged, gc=False):
     item: Int8 | None = None
     action: str | None = None
     proposal: Judged | None = None
-    stored: Kept | None = None
+    stored: LegacyClaim | None = None
 
 
 read_link_body = Decoder(LinkBody).decode

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from linkgate.audit.checks.bodies import Kept, LinkBody
+from linkgate.audit.checks.bodies import LegacyClaim, LinkBody
 
 
 class Row(NamedTuple):
@@ -40,7 +40,7 @@ def summary(kind: str, body: LinkBody) -> tuple[Any, ...]:
             *(False, bytes(body.stamp).decode()),
         )
     if kind == "legacy":
-        kept = body.stored or Kept()
+        kept = body.stored or LegacyClaim()
         return (
             *(kept.confidence_score, kept.confidence_tier, kept.match_method),
             *(kept.matcher, kept.context, kept.evidence),

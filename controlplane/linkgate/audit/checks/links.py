@@ -90,14 +90,16 @@ class LinkCheck:
                     found[kind].append(_unpack(packed))
                 else:
                     history.add(id, kind, _unpack(packed))
-            faults = list(_side_faults(history, found["item"], found["retraction"]))
+            problems = list(
+                _queue_and_retraction_problems(history, found["item"], found["retraction"])
+            )
             if guard and table not in self.unread:
-                faults += self._row_faults(table, guard, history, found["row"])
-            for fault in faults:
-                self._findings.add("link", fault, None, table, key)
+                problems += self._row_problems(table, guard, history, found["row"])
+            for problem in problems:
+                self._findings.add("link", problem, None, table, key)
         self._add_notes()
 
-    def _row_faults(
+    def _row_problems(
         self, table: str, guard: Guard, history: History, rows: list[Any]
     ) -> Iterator[str]:
         stored = history.stored
@@ -118,7 +120,7 @@ class LinkCheck:
             self.unadopted[table] += 1
         else:
             yield "it is stored, but no event put it there"
-        yield from _review_faults(row, history)
+        yield from _review_problems(row, history)
 
     def _add_notes(self) -> None:
         for table, count in sorted(self.unadopted.items()):
@@ -134,7 +136,9 @@ class LinkCheck:
             )
 
 
-def _side_faults(history: History, items: list[Any], retractions: list[int]) -> Iterator[str]:
+def _queue_and_retraction_problems(
+    history: History, items: list[Any], retractions: list[int]
+) -> Iterator[str]:
     item = history.item
     if items != ([[item.id, item.latest_event]] if item else []):
         wanted = f"item {item.id}, as of event {item.latest_event}" if item else "no open item"
@@ -146,7 +150,7 @@ def _side_faults(history: History, items: list[Any], retractions: list[int]) -> 
         yield f"linkgate.retractions differs from the log, where it is {wanted}"
 
 
-def _review_faults(row: Row, history: History) -> Iterator[str]:
+def _review_problems(row: Row, history: History) -> Iterator[str]:
     item = history.item
     state = f"review item {item.id} is open" if item else "no review item is open"
     # A row that is not adopted may have had its flag before there was a queue.

@@ -138,13 +138,15 @@ class ScoreCheck:
         if epoch != self.epoch and case.kind in AUDITED_KINDS:
             return False
         problem = (
-            self._fault(case) if epoch == self.epoch else f"its epoch {epoch} is not in the log"
+            self._score_problem(case)
+            if epoch == self.epoch
+            else f"its epoch {epoch} is not in the log"
         )
         if problem:
             self._findings.add("score", problem, id)
         return True
 
-    def _fault(self, case: _Case) -> str | None:
+    def _score_problem(self, case: _Case) -> str | None:
         policy = self.replay.policy
         try:
             steps = self.replay.table().scale(case.matcher, case.context).steps

@@ -69,11 +69,13 @@ class TreeCheck:
             self.size += high - low
         self._seals.add(seal.number, first_leaf, self.size, seal.root)
         if not _passes_its_hash(seal):
-            self._fault(f"seal {seal.number} fails its hash")
+            self._add_problem(f"seal {seal.number} fails its hash")
         elif (seal.number, seal.previous) != (self._last_seal + 1, self._last_hash):
-            self._fault(f"seal {seal.number} does not follow seal {self._last_seal} in the chain")
+            self._add_problem(
+                f"seal {seal.number} does not follow seal {self._last_seal} in the chain"
+            )
         elif not runs or (seal.first_leaf, seal.tree_size) != (first_leaf, self.size):
-            self._fault(f"seal {seal.number} does not list the events that its leaves need")
+            self._add_problem(f"seal {seal.number} does not list the events that its leaves need")
         self._last_seal, self._last_hash = seal.number, seal.hash
 
     def add_node(self, node: Node) -> None:
@@ -93,7 +95,7 @@ class TreeCheck:
         """Call it with rising ids, after every seal and the queue."""
         if (id != self._next_id or id >= self._run.high) and not self._move_to(id):
             if id > self._start.last_sealed_id:
-                self._fault("it is neither sealed nor waiting to be", id)
+                self._add_problem("it is neither sealed nor waiting to be", id)
             return
         self._next_id = id + 1
         if self._run.leaf is not None:
@@ -108,13 +110,13 @@ class TreeCheck:
         while True:
             run = self._run
             if self._next_id < min(id, run.high):
-                self._fault(f"it is missing, though {run.owner} lists it", self._next_id)
+                self._add_problem(f"it is missing, though {run.owner} lists it", self._next_id)
                 self._next_id = min(id, run.high)
             if id < run.high or run.low == _NO_ID:
                 break
             self._run = next(self._later_runs, _Run(_NO_ID, _NO_ID, None, None))
             if self._run.low < self._next_id:
-                self._fault(f"both {run.owner} and {self._run.owner} list it", self._run.low)
+                self._add_problem(f"both {run.owner} and {self._run.owner} list it", self._run.low)
             self._next_id = max(self._next_id, self._run.low)
         if id < self._next_id:
             return False
@@ -143,12 +145,12 @@ class TreeCheck:
             if intact and frontier.root().hex() != root:
                 intact = False
                 events = self._events_among(range(first_leaf, size), suspects)
-                self._fault(f"the root of seal {number} is not that of its events: {events}")
+                self._add_problem(f"the root of seal {number} is not that of its events: {events}")
         if intact and suspects:
             first, last = suspects[0].start, suspects[0].stop - 1
-            self._fault(f"the stored node over leaves {first} to {last} is wrong or missing")
+            self._add_problem(f"the stored node over leaves {first} to {last} is wrong or missing")
         elif intact and self._node_count:
-            self._fault("linkgate.tree_nodes holds a node that is not in the tree")
+            self._add_problem("linkgate.tree_nodes holds a node that is not in the tree")
         if waiting:
             self._findings.add(
                 "checkpoint",
@@ -174,7 +176,7 @@ class TreeCheck:
         ids = [id for leaf in ends for (id,) in self._runs.query(query, leaf)]
         return f"look at events {ids[0]} to {ids[-1]}" if ids else "it lists none"
 
-    def _fault(self, message: str, event_id: int | None = None) -> None:
+    def _add_problem(self, message: str, event_id: int | None = None) -> None:
         self._findings.add("seal", message, event_id)
 
 

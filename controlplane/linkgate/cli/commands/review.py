@@ -18,7 +18,7 @@ from linkgate.database.tables import describe
 from linkgate.errors import BadInput, Refused
 from linkgate.review import queue
 from linkgate.review.decide import Decided, Decision, decide
-from linkgate.review.queue import DB1, QUEUE, RETRACTED, Filters, Shelf
+from linkgate.review.queue import DB1, QUEUE, RETRACTED, Filters, QueueView
 from linkgate.review.sample import draw, write_sheet
 
 Command = Callable[..., None]
@@ -130,7 +130,7 @@ def show(id: int, as_json: bool) -> None:
     click.echo(f"\nTo decide on exactly this: linkgate review approve {id} --seen {seen} -m NOTE")
 
 
-def _deciding(action: str, shelf: Shelf, summary: str, example: str) -> None:
+def _deciding(action: str, shelf: QueueView, summary: str, example: str) -> None:
     @command.command(
         action, help=f"{summary}\n\n\b\nExample:\n  linkgate review {action} {example}"
     )
