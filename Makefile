@@ -6,7 +6,7 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 WORKERS ?= 2
 BIN := $(VENV)/bin
 
-.PHONY: demo test check pgtap bench
+.PHONY: demo test check pgtap generate bench
 
 demo: $(VENV)/.installed
 	@$(BIN)/linkgate demo
@@ -23,6 +23,9 @@ check: $(VENV)/.installed-dev
 pgtap: $(VENV)/.installed-dev
 	$(BIN)/pytest -n $(WORKERS) tests/sql/pgtap $(ARGS)
 
+generate: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.generate
+
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m bench $(ARGS)
 
@@ -33,7 +36,10 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	@$(INSTALL) .
 	@touch $@
 
-$(VENV)/.installed-dev $(VENV)/.installed-bench: $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+$(VENV)/.installed-dev $(VENV)/.installed-generate: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.generate
+
+bench: $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
 	@echo "Installing linkgate[$*] into $(VENV)" >&2
 	@$(INSTALL) '.[$*]'
 	@touch $@ $(VENV)/.installed

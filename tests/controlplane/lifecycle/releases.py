@@ -1,8 +1,6 @@
-"""A synthetic older release, made from the current scripts, and schemas as text to compare."""
+"""Synthetic older and newer releases, made from the current scripts."""
 
-import re
 import shutil
-import subprocess
 from contextlib import contextmanager
 
 import pytest
@@ -61,15 +59,3 @@ def make_newer(sql, python):
         "ALTER TABLE linkgate.fences ADD COLUMN note text;"
         " CREATE TABLE linkgate.novelty (id int PRIMARY KEY);"
     )
-
-
-def client(server, program, *arguments):
-    done = subprocess.run([server.program(program), *arguments], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def schema_of(server, dsn):
-    """The lines of a schema dump. Grants come in the order that they were made, so it is sorted."""
-    dump = client(server, "pg_dump", "--schema-only", "--dbname", dsn)
-    return sorted(re.sub(r"(?m)^\\(un)?restrict .*", "", dump).splitlines())

@@ -13,9 +13,10 @@ from linkgate.lifecycle.install import install
 from linkgate.lifecycle.status import status
 from linkgate.lifecycle.uninstall import uninstall
 from linkgate.server import cluster, temporary_server
-from tests.controlplane.lifecycle.releases import make_newer, make_older, other_release, schema_of
+from tests.controlplane.lifecycle.releases import make_newer, make_older, other_release
 from tests.support.ddl import drift, outcome
 from tests.support.links import TABLE, claim, events, insert, stored, submit
+from tests.support.schemas import schema_of
 from tests.support.servers import SETTINGS, temporary_database
 
 LEFT_BEHIND = """SELECT (SELECT count(*) FROM pg_roles WHERE rolname LIKE 'linkgate%'),

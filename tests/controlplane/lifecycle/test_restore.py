@@ -13,9 +13,9 @@ from linkgate.database import connect, scalar
 from linkgate.lifecycle.install import install
 from linkgate.lifecycle.status import status
 from linkgate.server import temporary_server
-from tests.controlplane.lifecycle.releases import client
 from tests.support.ddl import assert_refused, drift
 from tests.support.links import TABLE, audit, claim, deploy, insert, set_factor, stored, upsert
+from tests.support.schemas import client
 from tests.support.servers import SETTINGS, VERSION, temporary_database
 
 PARTS = '"Art Data"."Entity-Links"'
