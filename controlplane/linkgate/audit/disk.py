@@ -1,8 +1,6 @@
 """Files that appear whole or not at all, and small text files as people pass them around."""
 
-import codecs
 import os
-import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from linkgate.errors import BadInput
+from linkgate.files.text import decode
 
 
 @contextmanager
@@ -55,9 +54,5 @@ def read_text(path: Path, what: str, max_bytes: int = 1 << 20) -> str:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > max_bytes:
         raise BadInput(f"{path} is too large to be {what}. Check the file's name.")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8 text, as {what} is. Copy it again.") from None
-    return "".join(line.rstrip(" \t") + "\n" for line in re.split("\r\n?|\n", text.strip()))
+    text = decode(data, str(path))
+    return "".join(line.rstrip(" \t") + "\n" for line in text.strip().split("\n"))

@@ -1,12 +1,14 @@
-"""Bytes to text: which encoding, and lines of bounded length."""
+"""The one place where a user's bytes become text, whole or in lines of bounded length."""
 
 import codecs
 import io
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
+from linkgate.errors import BadInput
 from linkgate.files.source import peek
 
 # Well above the gate's own limit on evidence, so that the gate is what refuses large evidence.
@@ -16,13 +18,6 @@ TOO_LONG = f"the row is longer than {MAX_ROW_CHARS:,} characters; only its start
 # Files joined by `cat` have one at the start of a later row too.
 BOM = "\ufeff"
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _DECODED = re.compile("[^\x00-\x7f\udc80-\udcff]")
 
@@ -43,12 +38,27 @@ class Overlong(str):
     """The start of a line that was too long to hold."""
 
 
+def _marked_encoding(head: bytes) -> str | None:
+    """The encoding that a byte-order mark names. json has the standard library's table of them."""
+    encoding = json.detect_encoding(head)
+    return encoding if encoding in ("utf-8-sig", "utf-16", "utf-32") else None
+
+
+def decode(content: bytes, name: str) -> str:
+    """A script, key or checkpoint, with Unix line ends. It is UTF-8 unless a mark says not."""
+    with open_text(io.BytesIO(content), _marked_encoding(content) or "utf-8") as stream:
+        text = re.sub("\r\n?", "\n", stream.read())
+    if bad := re.search("[\0\udc80-\udcff]", text):
+        line = text.count("\n", 0, bad.start()) + 1
+        raise BadInput(f"{name}, line {line}: this is not UTF-8 text. Save the file as UTF-8.")
+    return text
+
+
 def detect_encoding(data: IO[bytes], given: str | None) -> str:
     """A byte-order mark decides, then the user, then the bytes of the whole file."""
     head = peek(data, 4096)
-    for bom, encoding in _BOMS:
-        if head.startswith(bom):
-            return encoding
+    if marked := _marked_encoding(head):
+        return marked
     if given and codecs.lookup(given).name != "utf-16":
         return given
     if given or head.count(0) > len(head) / 4:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from linkgate.errors import BadInput
+from linkgate.files.text import BOM, decode
 from linkgate.lint import bodies, definitions
 from linkgate.lint.cursor import Cursor
 from linkgate.lint.findings import CannotJudge, Finding, Objection, Rule, unjudged
 from linkgate.lint.guarded import Guarded
 from linkgate.lint.settings import judge_settings
-from linkgate.lint.source import decode
 from linkgate.lint.tokens import Kind, Scanner, Token
 from linkgate.lint.writes import judge_copy, judge_writes
 
@@ -54,7 +54,7 @@ class Linter:
             self._open_files.pop()
 
     def lint(self, data: bytes, name: str) -> list[Finding]:
-        text = decode(data, name)
+        text = decode(data, name).replace(BOM, "")  # each of several joined files keeps its mark
         lines = text.split("\n")
         findings = []
         for found in self._script(text, Path(name).parent):
