@@ -84,7 +84,9 @@ def client(server, program, *arguments, input=None):
 def schema_of(server, dsn):
     """Each entry of a schema dump. Grants come in the order that they were made, so are sorted."""
     dump = client(server, "pg_dump", "--schema-only", "--dbname", dsn)
-    entries = re.split(r"(?m)^--\n(?=-- Name: )", re.sub(r"(?m)^\\(un)?restrict .*", "", dump))
+    dump = re.sub(r"(?m)^\\(un)?restrict .*", "", dump)
+    dump = re.sub(r' CONSTRAINT \S+_not_null"?', "", dump)  # a restore can rename these
+    entries = re.split(r"(?m)^--\n(?=-- Name: )", dump)
     return sorted(
         "\n".join(sorted(entry.splitlines())) if "; Type: ACL;" in entry else entry
         for entry in entries
