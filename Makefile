@@ -5,14 +5,25 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	&& { echo $$python; break; }; done)
 WORKERS ?= 2
 BIN := $(VENV)/bin
+LOWEST := $(VENV)/lowest
+# The rules, the way of a row through the gate, and whatever is generated.
+QUICK := tests/plpython/rules tests/plpython/gate tests/plpython/jobs/review/test_review.py \
+	tests/sql/test_schema_snapshot.py tests/releases/test_upgrade.py tests/docs/test_manual.py
 
-.PHONY: demo test check pgtap generate bench
+.PHONY: demo test quick lowest check pgtap generate bench
 
 demo: $(VENV)/.installed
 	@$(BIN)/linkgate demo
 
 test: check
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
+
+quick: $(VENV)/.installed-dev
+	$(BIN)/pytest -n $(WORKERS) $(QUICK) $(ARGS)
+
+# The suite, with each package that has a lower bound at exactly that version.
+lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/pytest -n $(WORKERS) $(ARGS)
 
 check: $(VENV)/.installed-dev
 	$(BIN)/ruff check
@@ -36,13 +47,18 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	@$(INSTALL) .
 	@touch $@
 
-$(VENV)/.installed-dev $(VENV)/.installed-generate: $(VENV)/.installed-dev
-	$(BIN)/python -m tests.generate
-
-bench: $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+$(VENV)/.installed-dev $(VENV)/.installed-bench: $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
 	@echo "Installing linkgate[$*] into $(VENV)" >&2
 	@$(INSTALL) '.[$*]'
 	@touch $@ $(VENV)/.installed
+
+$(LOWEST)/.installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing the lowest versions into $(LOWEST)" >&2
+	@$(PYTHON) -m venv --clear --without-pip $(LOWEST)
+	@grep -oE '"[^" ]+>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' >$(LOWEST)/pins.txt
+	@$(BIN)/python -m pip --python $(LOWEST)/bin/python install --quiet \
+		--disable-pip-version-check --constraint $(LOWEST)/pins.txt --editable '.[dev,bench]'
+	@touch $@
 
 # Debian and Ubuntu ship Python without ensurepip. The system's own pip can stand in for it.
 $(BIN)/pip:
