@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from linkgate.database import Connection, scalar
 
-_EVENTS_PER_TRANSACTION = 250_000
+EVENTS_PER_TRANSACTION = 250_000
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,10 @@ def seal(connection: Connection, advance: Callable[[int], None] = lambda events:
         with connection.transaction():
             # At a stricter level, waiting for another sealer would end in a failure.
             connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-            step = scalar(connection, "SELECT linkgate.seal(%s)", [_EVENTS_PER_TRANSACTION])
+            step = scalar(connection, "SELECT linkgate.seal(%s)", [EVENTS_PER_TRANSACTION])
         events, seals = events + step["events"], seals + step["seals"]
         advance(step["events"])
-        if step["events"] < _EVENTS_PER_TRANSACTION:
+        if step["events"] < EVENTS_PER_TRANSACTION:
             return Sealed(events, seals, step["last_seal"], step["tree_size"], step["root"])
 
 

@@ -30,7 +30,7 @@ def run_demo(say: Say, report: Path | None = None) -> None:
             _show_verification(connection, say)
         _create(server, "copy", "demo")
         with connect(server.dsn("copy")) as connection:
-            _show_tampering(connection, say)
+            show_tampering(connection, say)
         if report:
             with connect(server.dsn("demo")) as connection:
                 connection.execute("SET ROLE linkgate_auditor")
@@ -64,7 +64,7 @@ def _show_verification(connection: Connection, say: Say) -> None:
     )
 
 
-def _show_tampering(connection: Connection, say: Say) -> None:
+def show_tampering(connection: Connection, say: Say) -> None:
     event = scalar(connection, "SELECT min(event_id) FROM linkgate.decisions WHERE score = 92")
     edit = (
         "ALTER EVENT TRIGGER linkgate_guard_end DISABLE;\n"

@@ -17,7 +17,7 @@ ACCURACY: dict[str, Callable[[int], float]] = {
     "careful": lambda score: score / 100,
 }
 _SEED = 1
-_ROUNDS = 7
+ROUNDS = 7
 _CLAIMS = 200
 _BAND = 80
 
@@ -68,7 +68,7 @@ def show_calibration(connection: Connection, say: Say) -> None:
     say(f"   round  factor for claims of {_BAND}  true links let in  false links let in")
     query = "SELECT factor FROM linkgate.factors WHERE matcher = 'overconfident' AND band = %s"
     random, rounds, factors = Random(_SEED), [], []
-    for number in range(1, _ROUNDS + 1):
+    for number in range(1, ROUNDS + 1):
         factors.append(scalar(connection, query, [_BAND]))
         result = _play(connection, "overconfident", number, random)
         _play(connection, "careful", number, random)

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from linkgate.cli import main
-from linkgate.demo import _show_tampering, matchers
+from linkgate.demo import matchers, show_tampering
 from linkgate.demo.decisions import show_decisions
 from linkgate.errors import Refused
 from tests.support.links import claim, deploy, submit
@@ -37,7 +37,7 @@ def test_it_stops_if_a_drop_is_not_held(db):
 
 
 def test_it_stops_if_calibration_does_nothing(db, monkeypatch):
-    monkeypatch.setattr(matchers, "_ROUNDS", 2)
+    monkeypatch.setattr(matchers, "ROUNDS", 2)
     deploy(db, matchers={"overconfident": {}, "careful": {}}, calibration={"margin": 0.99})
     with pytest.raises(Refused, match="expected the factor to fall"):
         matchers.show_calibration(db, print)
@@ -51,7 +51,7 @@ def test_it_stops_if_verify_blames_another_event(db):
         "UPDATE linkgate.lineage SET hash = sha256(hash) WHERE kind = 'install'"
     )
     with pytest.raises(Refused, match="to fail"):
-        _show_tampering(db, print)
+        show_tampering(db, print)
 
 
 def test_a_terminated_demo_stops_its_server():

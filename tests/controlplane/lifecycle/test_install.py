@@ -1,4 +1,3 @@
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -7,13 +6,13 @@ import pytest
 
 from linkgate.database import connect, scalar
 from linkgate.errors import NoDatabase, Refused
-from linkgate.lifecycle import install as installer
 from linkgate.lifecycle import releases
 from linkgate.lifecycle.install import install
 from linkgate.lifecycle.status import status
 from linkgate.lifecycle.uninstall import uninstall
 from linkgate.server import cluster, temporary_server
 from tests.controlplane.lifecycle.releases import make_newer, make_older, other_release
+from tests.support.clusters import until
 from tests.support.ddl import drift, outcome
 from tests.support.links import TABLE, claim, events, insert, stored, submit
 from tests.support.schemas import schema_of
@@ -64,25 +63,29 @@ def test_a_repeat_waits_for_no_writer_and_an_upgrade_does(db, dsn, tmp_path):
         assert len(events(db, "install")) == 1
 
 
-def test_no_statement_straddles_an_upgrade(db, dsn, tmp_path, monkeypatch, cli):
+def test_no_statement_straddles_an_upgrade(db, dsn, tmp_path, cli):
     """Both writers start under the old code, and reach the table under the new."""
+
+    def add_a_slow_migration(sql, python):
+        # The installer rehearses on an empty lineage, so only the real run waits.
+        (sql / "migrations" / "9999_slow.sql").write_text(
+            "SET LOCAL lock_timeout = 0;"
+            " SELECT pg_advisory_xact_lock(1) FROM linkgate.lineage LIMIT 1"
+        )
+
     waiting = "SELECT count(DISTINCT pid) FROM pg_locks WHERE NOT granted"
-    migrate, writes = installer._migrate, []
     with connect(dsn) as plain, connect(dsn) as submitter, ThreadPoolExecutor() as pool:
         insert(plain, claim(1))
         submit(submitter, claim(2))
-
-        def let_writers_queue(connection):
-            if scalar(connection, "SELECT to_regnamespace('linkgate_set_aside') IS NULL"):
-                writes.append(pool.submit(insert, plain, claim(3)))
+        with other_release(tmp_path, "1.0", add_a_slow_migration):
+            with connect(dsn) as brake:
+                brake.execute("SELECT pg_advisory_lock(1)")
+                upgrade = pool.submit(install, db)
+                until(lambda: scalar(brake, f"{waiting} AND locktype = 'advisory'"))
+                writes = [pool.submit(insert, plain, claim(3))]
                 writes.append(pool.submit(submit, submitter, claim(4)))
-                while scalar(connection, waiting) < 2 and not any(w.done() for w in writes):
-                    time.sleep(0.01)
-            return migrate(connection)
-
-        monkeypatch.setattr(installer, "_migrate", let_writers_queue)
-        with other_release(tmp_path, "1.0"):
-            install(db)
+                until(lambda: scalar(brake, waiting) >= 3 or any(w.done() for w in writes))
+            upgrade.result()
         assert writes[0].result() == 1
         assert isinstance(writes[1].exception(), psycopg.errors.SerializationFailure)
         assert submit(submitter, claim(4))["status"] == "PASSED"

@@ -1,11 +1,11 @@
-import time
-
 from linkgate.database import records, scalar
+from tests.support.clusters import until
 from tests.support.histories import decide
 from tests.support.links import claim, deploy, insert, submit, submit_many
 from tests.support.provenance import DAY, HOUR, POLICY, seen, signal
 
-MARGIN = 8  # seconds, within which the links must be written
+# Links are written under these limits. Going back to the defaults ages them, with no clock to race.
+PATIENT = {"fresh": "12h", "stale": "100d"}
 
 
 def stale(db):
@@ -13,13 +13,19 @@ def stale(db):
     return {int(row["link_key"]["source_id"][2:]): row for row in rows}
 
 
-def test_links_are_listed_as_the_clock_ages_them(db, role):
+def test_the_clock_alone_lists_a_link(db):
     deploy(db, **POLICY)
-    submit(db, claim(99))  # loads the gate's code before the clock starts
-    deadline = time.monotonic() + MARGIN
-    expiring, nearly_an_hour = 90 * DAY - MARGIN, HOUR - MARGIN
+    insert(db, claim(1, evidence=[seen("a", age=-1), seen("b", age=-1)]))
+    assert stale(db) == {}
+    deploy(db, evidence={"fresh": "0s", "recent": "0s", "stale": "0s"})
+    until(lambda: list(stale(db)) == [1])
+
+
+def test_links_are_listed_with_what_age_has_cost_them(db, role):
+    deploy(db, **POLICY, evidence=PATIENT)
+    expiring = 91 * DAY
     old = [seen("a", age=expiring), seen("b", age=expiring)]
-    recent = [seen("a", age=nearly_an_hour), seen("b", age=nearly_an_hour)]
+    recent = [seen("a", age=2 * HOUR), seen("b", age=2 * HOUR)]
     cases = {
         1: ("moderate", old),
         2: ("moderate", [seen("a", 3), seen("b", age=expiring)]),
@@ -36,7 +42,7 @@ def test_links_are_listed_as_the_clock_ages_them(db, role):
     assert stale(db) == {}
     submit(db, claim(8, evidence=[seen("a"), seen("b")]))
     decide(db, "retract", 9)
-    time.sleep(max(0, deadline - time.monotonic()) + 0.1)
+    deploy(db, evidence={"fresh": "1h", "stale": "90d"})
 
     found = stale(db)
     columns = ("tier", "reason", "tier_now", "level_now")

@@ -7,6 +7,7 @@ import pytest
 
 from linkgate.calibration.factors import wilson_interval
 from linkgate.database import records, scalar
+from tests.support.clusters import until
 from tests.support.links import claim, deploy, events, submit
 from tests.support.outcomes import calibrate, factor, judged, record
 from tests.support.simulation import replayed_database
@@ -93,11 +94,11 @@ def test_a_replay_catches_an_edit_to_the_working_tables(db, edit):
     calibrate(db)
     judged(db, range(60, 70), "yes")
     db.execute(edit)
+    # A replay misses an outcome only once every older transaction, even autovacuum's, has ended.
+    recorded_by = events(db, "outcome")[-1]["body"]["xid"]
+    oldest_open = "SELECT pg_snapshot_xmin(pg_current_snapshot())::text::int8"
+    until(lambda: scalar(db, oldest_open) > recorded_by)
     calibrate(db)
-    if "inbox" in edit:  # an older transaction elsewhere on the server can put this off
-        horizon = events(db, "intake")[-1]["body"]["horizon"]
-        if horizon <= events(db, "outcome")[-1]["body"]["xid"]:
-            pytest.skip("another transaction was open")
     assert replayed_database(db)
 
 

@@ -109,7 +109,7 @@ def test_max_events_ends_a_call_early_and_the_command_goes_on(db, cli, monkeypat
     assert scalar(db, "SELECT linkgate.seal(1)")["seals"] == 1
     with pytest.raises(errors.InvalidParameterValue):
         db.execute("SELECT linkgate.seal(0)")
-    monkeypatch.setattr(sealing, "_EVENTS_PER_TRANSACTION", 10)
+    monkeypatch.setattr(sealing, "EVENTS_PER_TRANSACTION", 10)
     assert "Sealed " in cli("seal").stdout
     assert scalar(db, "SELECT count(*) FROM linkgate.unsealed") == 0
 
