@@ -100,14 +100,12 @@ def _read(connection: Connection, found: Status) -> None:
     if _code_has_drifted(found):
         found.warnings.append("Tables and calibration are not checked until the code is repaired.")
     else:
-        for row in _rows_despite_drift(
-            connection, found, "SELECT linkgate._table_drift() AS drift"
-        ):
+        for row in _try_query(connection, found, "SELECT linkgate._table_drift() AS drift"):
             found.drift += [Drift(**each) for each in row["drift"]]
-        for row in _rows_despite_drift(connection, found, _CALIBRATION):
+        for row in _try_query(connection, found, _CALIBRATION):
             vars(found).update(row)
     for query in _FIGURES:
-        for row in _rows_despite_drift(connection, found, query):
+        for row in _try_query(connection, found, query):
             vars(found).update(row)
     readable = not any(each.object.startswith("SEQUENCE") for each in found.drift)
     if readable and manifest.lagging_ids(connection):
@@ -127,7 +125,7 @@ def _code_has_drifted(found: Status) -> bool:
     return any(each.object.startswith(("ROUTINE", "VIEW")) for each in found.drift)
 
 
-def _rows_despite_drift(connection: Connection, found: Status, query: Any) -> list[dict[str, Any]]:
+def _try_query(connection: Connection, found: Status, query: Any) -> list[dict[str, Any]]:
     """Drift that is already on the list may make a query fail, which must not hide the list."""
     try:
         with connection.transaction():
@@ -139,7 +137,7 @@ def _rows_despite_drift(connection: Connection, found: Status, query: Any) -> li
 
 
 def _read_audit(connection: Connection, found: Status, mode: str) -> None:
-    for row in _rows_despite_drift(
+    for row in _try_query(
         connection,
         found,
         "SELECT audit_problem, audit_proven_on IS NOT NULL AS proven,"
@@ -164,9 +162,7 @@ def _read_audit(connection: Connection, found: Status, mode: str) -> None:
 
 
 def _probe_audit(connection: Connection, found: Status) -> None:
-    for row in _rows_despite_drift(
-        connection, found, "SELECT linkgate._audit_problem() AS problem"
-    ):
+    for row in _try_query(connection, found, "SELECT linkgate._audit_problem() AS problem"):
         if row["problem"]:
             found.audit = "failing"
             found.warnings.append(
@@ -175,7 +171,7 @@ def _probe_audit(connection: Connection, found: Status) -> None:
 
 
 def _tables(connection: Connection, found: Status, tables: dict[str, Any]) -> Iterator[TableStatus]:
-    for row in _rows_despite_drift(
+    for row in _try_query(
         connection,
         found,
         """SELECT name, detached, EXISTS (
@@ -196,9 +192,7 @@ def _tables(connection: Connection, found: Status, tables: dict[str, Any]) -> It
                 sql.Identifier(*split_table_name(name)),
                 sql.Identifier(tables[name]["columns"]["link_stamp"]),
             )
-            unadopted = next(
-                (each["count"] for each in _rows_despite_drift(connection, found, count)), None
-            )
+            unadopted = next((each["count"] for each in _try_query(connection, found, count)), None)
         yield TableStatus(name, state, unadopted)
 
 

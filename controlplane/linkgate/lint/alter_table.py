@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from linkgate.lint.cursor import Cursor
-from linkgate.lint.findings import Objection, Rule, unjudged
+from linkgate.lint.findings import Flaw, Rule, unjudged
 from linkgate.lint.guarded import TRIGGER_PREFIX, Guarded, Relation
 
 _HARMLESS = (
@@ -28,7 +28,7 @@ _HARMLESS_FOR_COLUMN = (
 )
 
 
-def judge_alter_table(cursor: Cursor, guarded: Guarded) -> Iterator[Objection]:
+def judge_alter_table(cursor: Cursor, guarded: Guarded) -> Iterator[Flaw]:
     if cursor.at("all in tablespace"):
         return
     name = cursor.table()
@@ -39,9 +39,7 @@ def judge_alter_table(cursor: Cursor, guarded: Guarded) -> Iterator[Objection]:
         if action.take("inherit"):
             yield from judge_parent(action, guarded)
             if guarded.find(name):
-                yield Objection(
-                    Rule.TABLE, f"A write through its parent would pass {name}'s gate by."
-                )
+                yield Flaw(Rule.TABLE, f"A write through its parent would pass {name}'s gate by.")
         else:
             for relation in guarded.find(name):
                 yield from _judge_action(
@@ -49,46 +47,38 @@ def judge_alter_table(cursor: Cursor, guarded: Guarded) -> Iterator[Objection]:
                 )
 
 
-def gate_object(name: object) -> Objection:
-    return Objection(
-        Rule.GATE_OBJECT, f"{name} is the gate's own. Change it only through linkgate."
-    )
+def gate_object(name: object) -> Flaw:
+    return Flaw(Rule.GATE_OBJECT, f"{name} is the gate's own. Change it only through linkgate.")
 
 
-def judge_parent(cursor: Cursor, guarded: Guarded) -> Iterator[Objection]:
+def judge_parent(cursor: Cursor, guarded: Guarded) -> Iterator[Flaw]:
     name = cursor.name()
     if guarded.find(name) or guarded.is_gates(name):
-        yield Objection(
-            Rule.TABLE, f"A child's rows would show in {name} without passing the gate."
-        )
+        yield Flaw(Rule.TABLE, f"A child's rows would show in {name} without passing the gate.")
 
 
-def drops_key(name: object, relation: Relation) -> Objection:
-    return Objection(
-        Rule.TABLE, f"{name} keeps the key of {relation.name} unique, as the gate needs."
-    )
+def drops_key(name: object, relation: Relation) -> Flaw:
+    return Flaw(Rule.TABLE, f"{name} keeps the key of {relation.name} unique, as the gate needs.")
 
 
 def _judge_action(
     action: Cursor, relation: Relation, guarded: Guarded, alone: bool
-) -> Iterator[Objection]:
+) -> Iterator[Flaw]:
     if any(map(action.at, _HARMLESS)) or action.at("enable always trigger"):
         return
     if action.take("disable|enable trigger") or action.take("enable replica trigger"):
         if action.at("all|user") or action.identifier().startswith(TRIGGER_PREFIX):
-            yield Objection(
+            yield Flaw(
                 Rule.TRIGGER,
                 f"This turns the gate on {relation.name} off, always or in replica mode. Name your "
                 "own triggers one by one.",
             )
     elif action.at("rename to") or action.at("set schema"):
-        yield Objection(
-            Rule.TABLE, f"The policy knows {relation.name} by this name. Un-guard it first."
-        )
+        yield Flaw(Rule.TABLE, f"The policy knows {relation.name} by this name. Un-guard it first.")
     elif action.at("set unlogged"):
-        yield Objection(Rule.TABLE, f"A crash would empty {relation.name}, with no lineage event.")
+        yield Flaw(Rule.TABLE, f"A crash would empty {relation.name}, with no lineage event.")
     elif action.at("detach partition"):
-        yield Objection(Rule.TABLE, f"Links would leave {relation.name} with no lineage event.")
+        yield Flaw(Rule.TABLE, f"Links would leave {relation.name} with no lineage event.")
     elif action.take("attach partition"):
         guarded.relations.append(Relation(action.name(), relation.table))
         yield unjudged(f"any rows in the partition would enter {relation.name} past the gate")
@@ -99,7 +89,7 @@ def _judge_action(
         action.take("column")
         action.take("if exists")
         if (column := action.identifier()) in relation.protected:
-            yield Objection(Rule.COLUMN, f"The gate needs {relation.name}.{column}, by that name.")
+            yield Flaw(Rule.COLUMN, f"The gate needs {relation.name}.{column}, by that name.")
     elif action.take("alter"):
         action.take("column")
         yield from _alter_column(action, relation, alone)
@@ -107,7 +97,7 @@ def _judge_action(
         yield unjudged(f"this change to {relation.name} is unknown")
 
 
-def _drop_constraint(action: Cursor, relation: Relation) -> Iterator[Objection]:
+def _drop_constraint(action: Cursor, relation: Relation) -> Iterator[Flaw]:
     action.take("if exists")
     name = action.identifier()
     if relation.key_indexes is None:
@@ -117,32 +107,26 @@ def _drop_constraint(action: Cursor, relation: Relation) -> Iterator[Objection]:
         yield drops_key(name, relation)
 
 
-def _alter_column(action: Cursor, relation: Relation, alone: bool) -> Iterator[Objection]:
+def _alter_column(action: Cursor, relation: Relation, alone: bool) -> Iterator[Flaw]:
     column = action.identifier()
     if action.take("set default") and not action.at("null"):
         relation.defaults.add(column)
     elif action.at("null") or action.at("drop default"):
         relation.defaults.discard(column)
     elif column in relation.table.key and action.at("drop not null"):
-        yield Objection(
-            Rule.COLUMN, f"{column} is a key of {relation.name}, and must stay NOT NULL."
-        )
+        yield Flaw(Rule.COLUMN, f"{column} is a key of {relation.name}, and must stay NOT NULL.")
     elif column in relation.gates_own and action.at("set not null"):
-        yield Objection(
-            Rule.COLUMN, f"The gate owns {relation.name}.{column}, and needs nulls there."
-        )
+        yield Flaw(Rule.COLUMN, f"The gate owns {relation.name}.{column}, and needs nulls there.")
     elif column not in relation.protected or any(map(action.at, _HARMLESS_FOR_COLUMN)):
         return
     elif action.take("type") or action.take("set data type"):
         widens = action.take("bigint") and not action
         if not (widens and column in relation.table.key):
-            yield Objection(
+            yield Flaw(
                 Rule.COLUMN,
                 f"Retyping {relation.name}.{column} can rewrite stored links past the gate.",
             )
         elif not alone:
-            yield Objection(
-                Rule.COLUMN, f"Widen {relation.name}.{column} in a statement of its own."
-            )
+            yield Flaw(Rule.COLUMN, f"Widen {relation.name}.{column} in a statement of its own.")
     else:
         yield unjudged(f"this change to {relation.name}.{column} is unknown")

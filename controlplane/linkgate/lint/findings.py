@@ -18,7 +18,7 @@ class Rule(StrEnum):
 
 
 @dataclass(frozen=True)
-class Objection:
+class Flaw:
     """A finding before it has a file. Without a line, it is on its statement's first."""
 
     rule: Rule
@@ -40,8 +40,8 @@ class CannotJudge(Exception):
 
     def __init__(self, reason: str, line: int | None = None) -> None:
         super().__init__(reason)
-        self.objection = unjudged(reason, line)
+        self.flaw = unjudged(reason, line)
 
 
-def unjudged(reason: str, line: int | None = None) -> Objection:
-    return Objection(Rule.UNJUDGED, f"Cannot be judged: {reason}. Review it by hand.", line)
+def unjudged(reason: str, line: int | None = None) -> Flaw:
+    return Flaw(Rule.UNJUDGED, f"Cannot be judged: {reason}. Review it by hand.", line)

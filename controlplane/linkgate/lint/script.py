@@ -9,13 +9,13 @@ from linkgate.errors import BadInput
 from linkgate.files.text import BOM, decode
 from linkgate.lint import bodies, definitions
 from linkgate.lint.cursor import Cursor
-from linkgate.lint.findings import CannotJudge, Finding, Objection, Rule, unjudged
+from linkgate.lint.findings import CannotJudge, Finding, Flaw, Rule, unjudged
 from linkgate.lint.guarded import Guarded
 from linkgate.lint.settings import judge_settings
 from linkgate.lint.tokens import Kind, Scanner, Token
 from linkgate.lint.writes import judge_copy, judge_writes
 
-_JUDGES: dict[str, Callable[[Cursor, Guarded], Iterator[Objection]]] = {
+_JUDGES: dict[str, Callable[[Cursor, Guarded], Iterator[Flaw]]] = {
     "alter": definitions.judge_alter,
     "copy": judge_copy,
     "create": definitions.judge_create,
@@ -58,7 +58,7 @@ class Linter:
         lines = text.split("\n")
         findings = []
         for found in self._script(text, Path(name).parent):
-            if isinstance(found, Objection):
+            if isinstance(found, Flaw):
                 line = min(found.line or 1, len(lines))
                 allowed = _is_allowed(found.rule, lines, line)
                 findings.append(Finding(name, line, found.rule, found.message, allowed))
@@ -66,7 +66,7 @@ class Linter:
                 findings.append(found)
         return list(dict.fromkeys(findings))
 
-    def _script(self, text: str, folder: Path) -> Iterator[Objection | Finding]:
+    def _script(self, text: str, folder: Path) -> Iterator[Flaw | Finding]:
         scanner = Scanner(text)
         try:
             for tokens in scanner:
@@ -79,9 +79,9 @@ class Linter:
                     scanner.expect_data()
                 yield from self._statement(tokens)
         except CannotJudge as error:
-            yield error.objection
+            yield error.flaw
 
-    def _backslash_command(self, token: Token, folder: Path) -> Iterator[Objection | Finding]:
+    def _backslash_command(self, token: Token, folder: Path) -> Iterator[Flaw | Finding]:
         command, *arguments = token.value.split(maxsplit=1) or [""]
         if command in _INCLUDES:
             try:
@@ -97,7 +97,7 @@ class Linter:
         elif command == "set" and ";" in token.value.rstrip("; "):
             yield unjudged("a variable that holds a semicolon can add statements", token.line)
 
-    def _statement(self, tokens: Sequence[Token], in_plpgsql: bool = False) -> Iterator[Objection]:
+    def _statement(self, tokens: Sequence[Token], in_plpgsql: bool = False) -> Iterator[Flaw]:
         command = bodies.without_control_flow(tokens) if in_plpgsql else tokens
         line = (command or tokens)[0].line
         checks = (
@@ -107,16 +107,14 @@ class Linter:
             self._nested(tokens, command, in_plpgsql),
         )
         for check in checks:
-            objections: list[Objection] = []
+            flaws: list[Flaw] = []
             try:
-                objections.extend(check)
+                flaws.extend(check)
             except CannotJudge as error:
-                objections.append(error.objection)
-            yield from (
-                Objection(each.rule, each.message, each.line or line) for each in objections
-            )
+                flaws.append(error.flaw)
+            yield from (Flaw(each.rule, each.message, each.line or line) for each in flaws)
 
-    def _command(self, tokens: Sequence[Token], in_plpgsql: bool) -> Iterator[Objection]:
+    def _command(self, tokens: Sequence[Token], in_plpgsql: bool) -> Iterator[Flaw]:
         cursor = Cursor(tokens)
         if tokens and (judge := _JUDGES.get(tokens[0].syntax or "")):
             yield from judge(Cursor(tokens, 1), self._guarded)
@@ -129,7 +127,7 @@ class Linter:
 
     def _nested(
         self, tokens: Sequence[Token], command: Sequence[Token], in_plpgsql: bool
-    ) -> Iterator[Objection]:
+    ) -> Iterator[Flaw]:
         if body := bodies.routine_body(Cursor(command)):
             yield from self._body(body)
         for body in bodies.executed(tokens) if in_plpgsql else ():
@@ -137,7 +135,7 @@ class Linter:
         for body in bodies.run_by_calls(tokens):
             yield from self._body(body)
 
-    def _body(self, body: bodies.Body) -> Iterator[Objection]:
+    def _body(self, body: bodies.Body) -> Iterator[Flaw]:
         if body.language not in ("sql", "plpgsql"):
             if body.language not in ("c", "internal"):
                 yield unjudged(f"a body in {body.language} can run any SQL")

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from linkgate.lint.cursor import NAME_KINDS, Cursor
-from linkgate.lint.findings import Objection, Rule, unjudged
+from linkgate.lint.findings import Flaw, Rule, unjudged
 from linkgate.lint.guarded import GATE, Guarded
 from linkgate.lint.tokens import Kind, Token
 
 _ON = ("on", "true", "yes", "1", "default")
 
 
-def judge_settings(tokens: Sequence[Token], guarded: Guarded) -> Iterator[Objection]:
+def judge_settings(tokens: Sequence[Token], guarded: Guarded) -> Iterator[Flaw]:
     """SET, also as a clause of ALTER ROLE, a function and the like, and set_config()."""
     # A function's own search_path ends with the function.
     lasting = not Cursor(tokens).at("create|alter")
@@ -35,16 +35,16 @@ def judge_settings(tokens: Sequence[Token], guarded: Guarded) -> Iterator[Object
                 yield unjudged("set_config() is given a computed name", token.line)
 
 
-def _judge(name: Token, value: Sequence[Token], guarded: Guarded | None) -> Iterator[Objection]:
+def _judge(name: Token, value: Sequence[Token], guarded: Guarded | None) -> Iterator[Flaw]:
     setting, first = name.value.lower(), value[0].value.lower() if value else None
     if setting == "session_replication_role" and first not in ("origin", "local", "default"):
-        yield Objection(
+        yield Flaw(
             Rule.REPLICA_MODE,
             "Replica mode skips ordinary triggers and foreign keys. Load through the gate instead.",
             name.line,
         )
     elif setting == "event_triggers" and first not in _ON:
-        yield Objection(Rule.TRIGGER, "Event triggers protect the gate from DDL.", name.line)
+        yield Flaw(Rule.TRIGGER, "Event triggers protect the gate from DDL.", name.line)
     elif setting == "standard_conforming_strings" and first not in _ON:
         yield unjudged("this changes where later strings end", name.line)
     elif setting == "search_path" and guarded:

@@ -7,7 +7,7 @@ import sqlglot
 from sqlglot import exp
 
 from linkgate.lint.cursor import Cursor, Name
-from linkgate.lint.findings import CannotJudge, Objection, Rule, unjudged
+from linkgate.lint.findings import CannotJudge, Flaw, Rule, unjudged
 from linkgate.lint.guarded import Guarded, Relation
 from linkgate.lint.tokens import Kind, Token
 
@@ -15,7 +15,7 @@ from linkgate.lint.tokens import Kind, Token
 _NOT_A_TARGET = "set|on|of|or|to|cascade|restrict|no|nowait|skip|,|("
 
 
-def judge_writes(tokens: Sequence[Token], guarded: Guarded) -> Iterator[Objection]:
+def judge_writes(tokens: Sequence[Token], guarded: Guarded) -> Iterator[Flaw]:
     """Each write is cut out and parsed alone: sqlglot cannot parse all that may surround one."""
     for start, token in enumerate(tokens):
         if token.syntax not in ("insert", "update", "delete", "merge"):
@@ -27,15 +27,15 @@ def judge_writes(tokens: Sequence[Token], guarded: Guarded) -> Iterator[Objectio
             continue
         try:
             name = cursor.table()
-            objections = list(judge_unguarded_target(name, guarded))
+            flaws = list(judge_unguarded_target(name, guarded))
             for relation in guarded.find(name):
-                objections += _judge(_parse(Cursor(tokens, start)), relation)
+                flaws += _judge(_parse(Cursor(tokens, start)), relation)
         except CannotJudge as error:
-            objections = [error.objection]
-        yield from (Objection(fault.rule, fault.message, token.line) for fault in objections)
+            flaws = [error.flaw]
+        yield from (Flaw(fault.rule, fault.message, token.line) for fault in flaws)
 
 
-def judge_copy(cursor: Cursor, guarded: Guarded) -> Iterator[Objection]:
+def judge_copy(cursor: Cursor, guarded: Guarded) -> Iterator[Flaw]:
     if not cursor.has("from") or cursor.at("("):
         return
     cursor.take("binary")
@@ -47,9 +47,9 @@ def judge_copy(cursor: Cursor, guarded: Guarded) -> Iterator[Objection]:
             yield from _missing(relation, [each.identifier() for each in listed])
 
 
-def judge_unguarded_target(name: Name, guarded: Guarded) -> Iterator[Objection]:
+def judge_unguarded_target(name: Name, guarded: Guarded) -> Iterator[Flaw]:
     if guarded.is_gates(name):
-        yield Objection(Rule.GATE_OBJECT, f"Only the gate may write to {name}. Use its functions.")
+        yield Flaw(Rule.GATE_OBJECT, f"Only the gate may write to {name}. Use its functions.")
     elif name.schema in (None, "pg_catalog") and name.own.startswith("pg_"):
         yield unjudged(f"a write to {name} can change any trigger or setting")
     elif name.own in guarded.views:
@@ -88,7 +88,7 @@ def _spell(token: Token) -> str:
     return ("" if token.glued else " ") + spelling.get(token.kind, token.value)
 
 
-def _judge(tree: exp.Expression, relation: Relation) -> Iterator[Objection]:
+def _judge(tree: exp.Expression, relation: Relation) -> Iterator[Flaw]:
     if isinstance(tree, exp.Delete):
         yield from _delete(relation)
     elif isinstance(tree, exp.Update):
@@ -113,7 +113,7 @@ def _judge(tree: exp.Expression, relation: Relation) -> Iterator[Objection]:
             yield from _merge_action(when.args["then"], relation, tree.this.alias_or_name)
 
 
-def _merge_action(action: exp.Expression, relation: Relation, alias: str) -> Iterator[Objection]:
+def _merge_action(action: exp.Expression, relation: Relation, alias: str) -> Iterator[Flaw]:
     if isinstance(action, exp.Insert):
         listed = action.this.expressions if action.this else None
         yield from _insert(relation, listed, action.expression)
@@ -125,9 +125,9 @@ def _merge_action(action: exp.Expression, relation: Relation, alias: str) -> Ite
         yield unjudged("this action of MERGE is unknown")
 
 
-def _delete(relation: Relation) -> Iterator[Objection]:
+def _delete(relation: Relation) -> Iterator[Flaw]:
     if relation.table.on_delete == "forbid":
-        yield Objection(
+        yield Flaw(
             Rule.DELETE,
             f"The gate refuses DELETE on {relation.name}. Use linkgate.retract(), or set "
             'on_delete = "record" in the policy.',
@@ -136,7 +136,7 @@ def _delete(relation: Relation) -> Iterator[Objection]:
 
 def _insert(
     relation: Relation, listed: Sequence[exp.Expression] | None, source: exp.Expression | None
-) -> Iterator[Objection]:
+) -> Iterator[Flaw]:
     rows = _rows(source)
     if listed is None:
         if relation.columns is None or not rows:
@@ -178,10 +178,10 @@ def _is_default(value: exp.Expression) -> bool:
 
 def _missing(
     relation: Relation, given: Sequence[str], empty: set[str] | None = None
-) -> Iterator[Objection]:
+) -> Iterator[Flaw]:
     filled = {*given, *relation.defaults} - (empty or set())
     if missing := [column for column in relation.required if column not in filled]:
-        yield Objection(
+        yield Flaw(
             Rule.MISSING_COLUMN,
             f"No value for {', '.join(missing)}, so the gate on {relation.name} blocks the row as "
             "invalid_fields.",
@@ -193,7 +193,7 @@ def _key_changes(
     relation: Relation,
     alias: str,
     equal: Sequence[tuple[str, str]] = (),
-) -> Iterator[Objection]:
+) -> Iterator[Flaw]:
     for assignment in assignments:
         # sqlglot reads `SET a = b OR c` as `(a = b) OR c`.
         first = assignment
@@ -208,7 +208,7 @@ def _key_changes(
                 source in equal and source == ("excluded", column.name)
             )
             if column.name in relation.table.key and not unchanged:
-                yield Objection(
+                yield Flaw(
                     Rule.KEY_CHANGE,
                     f"The gate refuses a change to {column.name}, a key of {relation.name}. "
                     "Retract the link and claim the new one.",

@@ -74,7 +74,7 @@ def _svg(axes: Axes) -> bytes:
     return file.getvalue()
 
 
-def _day_number(moment: datetime) -> float:
+def _days(moment: datetime) -> float:
     """Matplotlib's dates count days from 1970."""
     return moment.timestamp() / 86400
 
@@ -108,7 +108,7 @@ def decisions(bars: list[Bar], over: Period) -> bytes:
             counts = Counter[float]()
             for bar in bars:
                 if bar.verdict == verdict:
-                    counts[_day_number(bar.start) + days / 2] += bar.decisions
+                    counts[_days(bar.start) + days / 2] += bar.decisions
             axes.bar(
                 list(counts),
                 list(counts.values()),
@@ -148,13 +148,13 @@ def reliability(matcher: Reliability) -> bytes:
 
 
 def factors(trajectory: Trajectory, deploys: list[Deploy], over: Period) -> bytes:
-    start, end = _day_number(over.start), _day_number(over.end)
+    start, end = _days(over.start), _days(over.end)
     moved = [line for line in trajectory.lines if len(set(line.factors)) > 1]
     named = len(moved) <= _MOST_NAMED
     palette = cycle(map(colormaps["tab10"], (0, 1, 2, 4, 5, 6, 8, 9, 3, 7)))
     with _chart(5.4, 2.8) as axes:
         for line in reversed(trajectory.lines):
-            times, values = list(map(_day_number, line.times)), line.factors
+            times, values = list(map(_days, line.times)), line.factors
             if line.in_force:
                 times, values = [*times, end], [*values, values[-1]]
             style: dict[str, Any] = {"color": "#c9cdd3", "zorder": 1.9}
@@ -173,7 +173,7 @@ def factors(trajectory: Trajectory, deploys: list[Deploy], over: Period) -> byte
             axes.plot([], [], color="#c9cdd3", label="never moved")
         _mark_deploys(axes, deploys, end - start)
         if trajectory.anomalies:
-            marks = list(map(_day_number, trajectory.anomalies))
+            marks = list(map(_days, trajectory.anomalies))
             axes.plot(marks, [0.03] * len(marks), "^", color=_ALARM, label="anomaly")
         axes.set(ylim=(-0.03, 1.04), ylabel="factor")
         _time_axis(axes, start, end, 5)
@@ -184,14 +184,14 @@ def factors(trajectory: Trajectory, deploys: list[Deploy], over: Period) -> byte
 
 def _mark_deploys(axes: Axes, deploys: list[Deploy], span: float) -> None:
     for amendment, label, colour in ((False, "policy", "#555555"), (True, "amendment", _ALARM)):
-        if marks := [_day_number(each.at) for each in deploys if each.amendment == amendment]:
+        if marks := [_days(each.at) for each in deploys if each.amendment == amendment]:
             axes.vlines(
                 marks, -0.03, 1.04, colors=colour, linestyles="--", linewidth=0.8, label=label
             )
     last_named = float("inf")
     for each in reversed(deploys):
-        if last_named - _day_number(each.at) > span / _MOST_NAMED:
-            last_named = _day_number(each.at)
+        if last_named - _days(each.at) > span / _MOST_NAMED:
+            last_named = _days(each.at)
             axes.text(last_named, 1.05, f"v{each.version}", ha="center", va="bottom", fontsize=8)
 
 

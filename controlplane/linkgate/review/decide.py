@@ -58,12 +58,10 @@ def decide(connection: Connection, decision: Decision, items: Sequence[Item]) ->
             else:
                 batch.append(item)
         if batch:
-            yield from _decide_in_one_transaction(connection, decision, batch)
+            yield from _decide_batch(connection, decision, batch)
 
 
-def _decide_in_one_transaction(
-    connection: Connection, decision: Decision, items: list[Item]
-) -> list[Decided]:
+def _decide_batch(connection: Connection, decision: Decision, items: list[Item]) -> list[Decided]:
     try:
         return transact(
             connection, lambda: _apply(connection, decision, items), roll_back=decision.dry_run
@@ -73,11 +71,7 @@ def _decide_in_one_transaction(
             raise
         if len(items) == 1:
             return [Decided(items[0], error=". ".join(str(explain_error(error)).splitlines()))]
-        return [
-            each
-            for item in items
-            for each in _decide_in_one_transaction(connection, decision, [item])
-        ]
+        return [each for item in items for each in _decide_batch(connection, decision, [item])]
 
 
 def _apply(connection: Connection, decision: Decision, items: list[Item]) -> list[Decided]:

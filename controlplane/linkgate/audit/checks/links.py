@@ -90,9 +90,7 @@ class LinkCheck:
                     found[kind].append(_unpack(packed))
                 else:
                     history.add(id, kind, _unpack(packed))
-            problems = list(
-                _queue_and_retraction_problems(history, found["item"], found["retraction"])
-            )
+            problems = list(_queue_problems(history, found["item"], found["retraction"]))
             if guard and table not in self.unread:
                 problems += self._row_problems(table, guard, history, found["row"])
             for problem in problems:
@@ -136,9 +134,7 @@ class LinkCheck:
             )
 
 
-def _queue_and_retraction_problems(
-    history: History, items: list[Any], retractions: list[int]
-) -> Iterator[str]:
+def _queue_problems(history: History, items: list[Any], retractions: list[int]) -> Iterator[str]:
     item = history.item
     if items != ([[item.id, item.latest_event]] if item else []):
         wanted = f"item {item.id}, as of event {item.latest_event}" if item else "no open item"
