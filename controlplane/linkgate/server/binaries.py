@@ -14,6 +14,7 @@ VERSIONS = (15, 16, 17, 18)
 DEFAULT_VERSION = 18
 PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
 DEFAULT_PYTHON = "3.11"  # PL/Python's triggers run faster under it than under later ones
+_NOT_BUILT = {(15, "3.14")}  # by conda-forge
 _CHOOSE_ANOTHER = "Set LINKGATE_CACHE to a directory that only you can write to."
 
 
@@ -51,10 +52,14 @@ def _require_private(cache: Path) -> None:
             )
 
 
-def server_python() -> str:
+def server_python(version: int) -> str:
     python = os.environ.get("LINKGATE_SERVER_PYTHON") or DEFAULT_PYTHON
-    if python not in PYTHONS:
-        raise BadInput(f"LINKGATE_SERVER_PYTHON is {python!r}. Choose one of {', '.join(PYTHONS)}.")
+    built = [each for each in PYTHONS if (version, each) not in _NOT_BUILT]
+    if python not in built:
+        raise BadInput(
+            f"LINKGATE_SERVER_PYTHON is {python!r}, and PostgreSQL {version} has no build with it. "
+            f"Choose one of {', '.join(built)}."
+        )
     return python
 
 
@@ -64,7 +69,7 @@ def installation(version: int) -> Path:
         raise BadInput(
             f"PostgreSQL {version} is not supported. Choose {VERSIONS[0]} to {VERSIONS[-1]}."
         )
-    prefix = cache_directory() / f"postgresql-{version}-python-{server_python()}"
+    prefix = cache_directory() / f"postgresql-{version}-python-{server_python(version)}"
     # Packages embed their prefix, so an installation cannot be built aside and renamed into place.
     complete = prefix / ".complete"
     if complete.exists():
@@ -83,7 +88,7 @@ def installation(version: int) -> Path:
 
 def _download(version: int, prefix: Path, lock: int) -> None:
     print(f"Downloading PostgreSQL {version} into {prefix}", file=sys.stderr)
-    arguments = (str(version), server_python(), prefix)
+    arguments = (str(version), server_python(version), prefix)
     finished = subprocess.run(
         [sys.executable, "-P", "-m", "linkgate.server.download", *arguments],
         stdout=subprocess.PIPE,
@@ -93,8 +98,4 @@ def _download(version: int, prefix: Path, lock: int) -> None:
     )
     if finished.returncode:
         cause = finished.stdout.strip() or f"the download ended with status {finished.returncode}"
-        raise NoDatabase(
-            f"Cannot download PostgreSQL {version}: {cause}\n"
-            "Check the network and run the command again, or set LINKGATE_CONDA_CHANNEL to a "
-            "mirror of conda-forge."
-        )
+        raise NoDatabase(f"Cannot download PostgreSQL {version}: {cause}")

@@ -1,5 +1,6 @@
 """The cache of installations, with the download itself replaced."""
 
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -71,3 +72,30 @@ def test_each_python_has_its_own_installation(downloads, monkeypatch):
     with pytest.raises(BadInput, match=r"LINKGATE_SERVER_PYTHON .* 3\.10, 3\.11"):
         binaries.installation(18)
     assert downloads == [18, 18]
+
+
+def test_a_pair_without_a_build_is_not_offered(downloads, monkeypatch):
+    monkeypatch.setenv("LINKGATE_SERVER_PYTHON", "3.14")
+    with pytest.raises(BadInput, match=r"PostgreSQL 15 has no build .* 3\.12, 3\.13\.$"):
+        binaries.installation(15)
+    assert downloads == []
+
+
+def failure(channel, monkeypatch):
+    monkeypatch.setenv("LINKGATE_CONDA_CHANNEL", channel)
+    with pytest.raises(NoDatabase) as raised:
+        binaries.installation(18)
+    return str(raised.value).splitlines()[-1]
+
+
+def test_the_network_is_blamed_only_when_it_failed(cache, tmp_path, monkeypatch):
+    (tmp_path / "empty/noarch").mkdir(parents=True)
+    (tmp_path / "empty/noarch/repodata.json").write_text('{"packages": {}}')
+    assert "no such build" in failure((tmp_path / "empty").as_uri(), monkeypatch)
+    assert "network" not in failure((tmp_path / "absent").as_uri(), monkeypatch)
+    assert "network" not in failure("::no channel", monkeypatch)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        channel = f"http://127.0.0.1:{deaf.getsockname()[1]}/conda-forge"
+        assert "Check the network" in failure(channel, monkeypatch)
