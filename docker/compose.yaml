@@ -43,8 +43,10 @@ services:
   worker:
     <<: *client
     command: [worker]
+    # Not on install, or `run worker status` would first repair the drift that it is to report.
+    # The worker waits for the gate by itself.
     depends_on:
-      install: { condition: service_completed_successfully }
+      server: { condition: service_healthy }
     restart: unless-stopped
 
 secrets:

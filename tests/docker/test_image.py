@@ -2,6 +2,7 @@ import os
 import subprocess
 
 import pytest
+import yaml
 
 from linkgate.database import connect, scalar
 from tests.support import containers
@@ -44,3 +45,10 @@ def test_entrypoint_reads_the_password_from_its_secret(tmp_path):
         env={"PATH": f"{tmp_path}:{os.defpath}", "PGPASSWORD_FILE": str(tmp_path / "secret")},
     )
     assert printed == b"p@ss $word'|status|a b|"
+
+
+def test_a_command_in_the_workers_image_starts_nothing_but_the_server():
+    """`compose run` starts a service's dependencies, and `install` would repair any drift."""
+    services = yaml.safe_load((containers.ROOT / "docker/compose.yaml").read_text())["services"]
+    assert list(services["worker"]["depends_on"]) == ["server"]
+    assert "depends_on" not in services["server"]
