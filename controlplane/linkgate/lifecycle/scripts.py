@@ -69,6 +69,11 @@ def migrations() -> list[Script]:
     return _folder("migrations")
 
 
+def db1_migrations() -> list[Script]:
+    """The same for a separate DB1, where the worker runs them."""
+    return _folder("db1")
+
+
 def definitions() -> list[Script]:
     """Functions, views and rights, applied again by every upgrade or repair."""
     return [*_folder("api"), script("ownership.sql"), script("grants.sql")]

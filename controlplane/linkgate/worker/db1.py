@@ -7,12 +7,10 @@ in the transaction that stores that seal's claims. The source database keeps not
 from dataclasses import dataclass
 
 from linkgate.database import Connection, scalar
-from linkgate.errors import NoDatabase
-from linkgate.lifecycle import scripts
+from linkgate.worker.db1_schema import prepare
 
 _EVENTS_PER_TRANSACTION = 50_000
 _CLAIMS_PER_STATEMENT = 1000
-_SETUP_LOCK = int.from_bytes(b"link_db1")
 
 _NEXT_SEALS_SQL = """
     WITH next AS (SELECT * FROM linkgate.seals WHERE number > %s ORDER BY number LIMIT 1000)
@@ -84,7 +82,7 @@ class Delivered:
 def deliver(source: Connection, db1: Connection, name: str | None = None) -> Delivered:
     """Bring DB1 up to the source's last seal. With nothing new, it writes to neither database."""
     name = name or default_name(source)
-    _prepare(db1)
+    prepare(db1)
     delivered = Delivered()
     head = source.execute(
         "SELECT number, hash FROM linkgate.seals ORDER BY number DESC LIMIT 1"
@@ -99,21 +97,6 @@ def default_name(source: Connection) -> str:
     """The same on every physical replica, and different for each database."""
     sql = "SELECT current_database() || '@' || system_identifier FROM pg_control_system()"
     return str(scalar(source, sql))
-
-
-def _prepare(db1: Connection) -> None:
-    exists = (
-        "SELECT FROM pg_tables WHERE schemaname = 'linkgate_db1' AND tablename = 'sources' LIMIT 1"
-    )
-    if db1.execute(exists).rowcount:
-        return
-    if scalar(db1, "SHOW server_encoding") != "UTF8":
-        raise NoDatabase("DB1 could not hold every claim. Create it with ENCODING 'UTF8'.")
-    with db1.transaction():
-        db1.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        db1.execute("SELECT pg_advisory_xact_lock(%s)", [_SETUP_LOCK])
-        if not db1.execute(exists).rowcount:
-            db1.execute(scripts.script("db1.sql").text.encode())
 
 
 def _position(db1: Connection, name: str) -> tuple[int, bytes | None]:
