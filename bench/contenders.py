@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from linkgate.database import Connection, connect
-from linkgate.lifecycle import scripts
 from linkgate.lifecycle.install import install
+from linkgate.lifecycle.starter import starter_sql
 from linkgate.plpython.rules.claims import METHODS, tier_of
 from linkgate.server import Server
 
@@ -135,7 +135,7 @@ def database(server: Server, contender: str) -> Iterator[str]:
                 if contender == LINKGATE:
                     install(connection, starter=True)
                 else:
-                    connection.execute(scripts.script("starter.sql").text)
+                    connection.execute(starter_sql().encode())
                 if contender == BASELINE:
                     connection.execute(Path(__file__).with_name("baseline.sql").read_text())
             yield server.dsn(dbname=name)

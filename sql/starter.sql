@@ -18,6 +18,6 @@ BEGIN
             context text,
             UNIQUE (source_id, target_id)
         )$table$, name), ';')
-    FROM unnest(ARRAY['entity_links', 'identity_matches', 'cross_platform_connections']) AS name;
+    FROM unnest(ARRAY[@tables@]) AS name;
 END
 $$;

@@ -8,6 +8,7 @@ from pglast.stream import RawStream
 
 from linkgate.database import scalar
 from linkgate.lifecycle import scripts
+from linkgate.lifecycle.starter import starter_sql
 from linkgate.plpython.spi.layout import per_table_functions
 from tests.support.links import TABLE
 
@@ -50,7 +51,7 @@ def findings(text, ignored=()):
 
 def test_the_scripts_are_clean():
     assert findings("\n".join(script.text for script in scripts.everything())) == ""
-    assert findings(scripts.script("starter.sql").text, STARTER_IGNORED) == ""
+    assert findings(starter_sql(), STARTER_IGNORED) == ""
 
 
 def test_it_would_find_an_unpinned_definer():

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from linkgate.cli.output import print_json, print_table, printable
+from linkgate.lifecycle.install import Installed
 from linkgate.plpython.rules.policy.changes import Change
 from linkgate.policy.backtest import Backtest
 from linkgate.policy.deploy import Deployed
@@ -33,6 +34,16 @@ def print_changes(changes: Sequence[Change]) -> None:
         if change.amendment:
             line += click.style(f"  [amendment: {printable(change.why)}]", bold=True)
         click.echo(line)
+
+
+def starter_lines(result: Installed) -> list[str]:
+    if not result.starter:
+        return []
+    added = ", ".join(result.starter.added)
+    return [f"Added to the policy: {added}."] * bool(added) + [
+        f"Left out {table}, which a policy removed. To guard it, deploy a policy that lists it."
+        for table in result.starter.left_out
+    ]
 
 
 def print_deployed(result: Deployed, as_json: bool) -> None:

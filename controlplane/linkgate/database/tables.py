@@ -60,6 +60,11 @@ def describe(connection: Connection, name: str) -> GuardedTable:
     return GuardedTable(oid, found["name"], found["key"], found["columns"], columns)
 
 
+def ever_guarded(connection: Connection) -> list[str]:
+    listed = "SELECT DISTINCT jsonb_object_keys(document -> 'tables') FROM linkgate.policies"
+    return sorted(each for (each,) in connection.execute(listed))
+
+
 def lineage_name(connection: Connection, given: str) -> str:
     """A table that is guarded or once was. One that still exists needs no schema."""
     try:
@@ -67,8 +72,7 @@ def lineage_name(connection: Connection, given: str) -> str:
     except ValueError:
         found = connection.execute(_ROOT_SQL, [given]).fetchone()
         name = table_name(*found) if found else given
-    listed = "SELECT DISTINCT jsonb_object_keys(document -> 'tables') FROM linkgate.policies"
-    known = sorted(each for (each,) in connection.execute(listed))
+    known = ever_guarded(connection)
     if name not in known:
         raise BadInput(f"{name} has never been guarded. Name one of: {', '.join(known)}.")
     return name

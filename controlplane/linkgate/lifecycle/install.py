@@ -1,21 +1,20 @@
 """Installs, upgrades and repairs schema linkgate, in one transaction."""
 
 import json
-import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from psycopg import errors, sql
+from psycopg import sql
 
 from linkgate.database import Connection, scalar
 from linkgate.database.transactions import PATIENCE, with_lock_retries
-from linkgate.errors import BadInput, NoDatabase, Refused
+from linkgate.errors import BadInput, Refused
 from linkgate.lifecycle import manifest, releases, scripts
 from linkgate.lifecycle.manifest import Manifest
-from linkgate.policy.file import starter_policy
+from linkgate.lifecycle.prerequisites import check_server, load_python
+from linkgate.lifecycle.starter import Starter, add_starter
 
-OLDEST_SERVER = 15
 _INSTALL_LOCK = int.from_bytes(b"linkgate")
 
 
@@ -27,6 +26,7 @@ class Installed:
     policy_version: int | None
     audit_problem: str | None
     repairs: list[str]
+    starter: Starter | None = None
 
 
 def install(
@@ -35,36 +35,10 @@ def install(
     audit_role: str | None = None,
     patience: float = PATIENCE,
 ) -> Installed:
-    _check_server(connection)
+    check_server(connection)
     return with_lock_retries(
         connection, lambda: _install(connection, starter, audit_role), patience
     )
-
-
-def _check_server(connection: Connection) -> None:
-    major = manifest.server_major(connection)
-    if major < OLDEST_SERVER:
-        raise NoDatabase(f"This is PostgreSQL {major}. Upgrade it to {OLDEST_SERVER} or later.")
-    require_superuser(connection, "install")
-    if not scalar(connection, "SELECT true FROM pg_available_extensions WHERE name = 'plpython3u'"):
-        raise NoDatabase(_without_plpython(major, "is not installed"))
-
-
-def _without_plpython(major: int, problem: str) -> str:
-    return (
-        f"This server's plpython3u {problem}. Install it (Debian: postgresql-plpython3-{major}; "
-        f"Red Hat: postgresql{major}-plpython3), or use `linkgate server start`. "
-        "Most managed hosts do not offer it."
-    )
-
-
-def require_superuser(connection: Connection, command: str) -> None:
-    if not scalar(connection, "SELECT rolsuper FROM pg_roles WHERE rolname = current_user"):
-        raise NoDatabase(
-            "Only a superuser can manage PL/Python functions and event triggers, and this role is "
-            f"not one. Run `linkgate {command}` as a superuser; other commands need only "
-            "linkgate's roles."
-        )
 
 
 def begin_change(connection: Connection) -> bool:
@@ -107,13 +81,14 @@ def _install(connection: Connection, starter: bool, audit_role: str | None) -> I
         if not manifest.is_subscriber(connection):
             manifest.record(connection, found)
             event = None if logged.items() <= before.items() else json.dumps(logged)
+    else:
+        load_python(connection)  # a dump may have been restored on another server
     repairs = [str(each) for each in drift]
     if highest := manifest.lagging_ids(connection):
         connection.execute("SELECT setval('linkgate.event_ids', %s)", [highest])
         repairs.append("SEQUENCE linkgate.event_ids: is behind the lineage")
     mended = run_as_owner(connection, "deploy.policy.installed", event)
-    if starter:
-        _add_starter(connection)
+    starter_tables = add_starter(connection) if starter else None
     return Installed(
         applied,
         scripts.code_hash(),
@@ -121,6 +96,7 @@ def _install(connection: Connection, starter: bool, audit_role: str | None) -> I
         scalar(connection, "SELECT max(version) FROM linkgate.policies"),
         scalar(connection, "SELECT audit_problem FROM linkgate.settings"),
         repairs + mended,
+        starter_tables,
     )
 
 
@@ -150,11 +126,7 @@ def check_release(connection: Connection) -> dict[str, Any]:
 def _apply_release(connection: Connection, exists: bool, audit_role: str | None) -> list[str]:
     """Bring schema linkgate to this release. Returns the migrations that it took."""
     drop_event_triggers(connection)
-    try:
-        connection.execute("CREATE EXTENSION IF NOT EXISTS plpython3u")
-    except (errors.UndefinedFile, errors.FeatureNotSupported) as error:
-        problem = f"cannot be loaded ({error})"
-        raise NoDatabase(_without_plpython(manifest.server_major(connection), problem)) from error
+    load_python(connection)
     _apply(connection, scripts.script("roles.sql"))
     wanted = None
     if exists:
@@ -292,17 +264,3 @@ def _migrate(connection: Connection) -> list[str]:
             "INSERT INTO linkgate.migrations VALUES (%s, %s)", [script.name, script.hash]
         )
     return [script.name for script in pending]
-
-
-def _add_starter(connection: Connection) -> None:
-    """Adds the three tables to the policy in force, if there is one, and changes nothing else."""
-    _apply(connection, scripts.script("starter.sql"))
-    source: str | None = starter_policy()
-    document = tomllib.loads(starter_policy())
-    current = scalar(connection, "SELECT document FROM linkgate.policies ORDER BY version DESC")
-    if current is not None:
-        document, source = current | {"tables": document["tables"] | current["tables"]}, None
-    connection.execute(
-        "SELECT linkgate.deploy_policy(%s, 'Guard the starter tables', source => %s)",
-        [json.dumps(document), source],
-    )

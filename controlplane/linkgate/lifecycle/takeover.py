@@ -7,7 +7,8 @@ from psycopg import sql
 from linkgate.database import Connection, records, scalar
 from linkgate.errors import NoDatabase, Refused
 from linkgate.lifecycle import manifest, scripts
-from linkgate.lifecycle.install import check_release, install, require_superuser, run_as_owner
+from linkgate.lifecycle.install import check_release, install, run_as_owner
+from linkgate.lifecycle.prerequisites import require_superuser
 from linkgate.plpython.rules.names import split_table_name
 
 # The old primary may have used ids that never arrived, and clients or DB1 may still hold them.

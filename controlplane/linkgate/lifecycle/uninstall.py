@@ -12,9 +12,9 @@ from linkgate.lifecycle.install import (
     begin_change,
     drop,
     drop_event_triggers,
-    require_superuser,
     run_as_owner,
 )
+from linkgate.lifecycle.prerequisites import require_superuser
 from linkgate.plpython.rules.names import split_table_name
 
 _KEEPS_HISTORY = "ROUTINE linkgate._refuse_rewriting_history()"

@@ -6,6 +6,7 @@ import click
 
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable
+from linkgate.cli.policy_output import starter_lines
 from linkgate.lifecycle.install import install
 
 
@@ -35,6 +36,8 @@ def command(starter: bool, audit_role: str | None, as_json: bool) -> None:
         click.echo(f"Repaired: {printable(repair)}")
     state = "Installed" if result.code_changed else "Up to date:"
     click.echo(f"{state} linkgate, code {result.code_hash[:12]}.")
+    for line in starter_lines(result):
+        click.echo(line)
     if result.policy_version is None:
         click.echo("No table is guarded yet. Next: `linkgate policy init`.")
     else:

@@ -10,7 +10,7 @@ import click
 
 from linkgate.cli.options import json_option, patience_option
 from linkgate.cli.output import print_json, printable, progress
-from linkgate.cli.policy_output import print_changes
+from linkgate.cli.policy_output import print_changes, starter_lines
 from linkgate.cli.shard_options import open_fleet
 from linkgate.database import connect
 from linkgate.errors import LinkgateError, Refused
@@ -96,6 +96,7 @@ def install(starter: bool, audit_role: str | None, path: Path, as_json: bool) ->
         return [
             f"{state}, code {result.code_hash[:12]}",
             *(f"Repaired: {each}" for each in result.repairs),
+            *starter_lines(result),
             *warnings[: bool(result.audit_problem)],
         ]
 
