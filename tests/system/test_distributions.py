@@ -65,3 +65,19 @@ def test_the_wheel_runs_the_demo(wheel, tmp_path):
 )
 def test_an_install_of_the_last_commit_runs_the_demo(tmp_path):
     demo_installed_from(f"git+{ROOT.as_uri()}", tmp_path)
+
+
+def test_a_clone_without_symbolic_links_builds_the_same_wheel(wheel, tmp_path):
+    """Git for Windows writes a link as a file that holds its target."""
+    clone = tmp_path / "clone"
+    for folder in ("controlplane", "plpython", "sql"):
+        shutil.copytree(ROOT / folder, clone / folder, symlinks=True)
+    for file in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / file, clone)
+    for name in ("plpython", "sql"):
+        link = clone / "controlplane/linkgate" / name
+        link.unlink()
+        link.write_text(f"../../{name}")
+    pip("wheel", "--wheel-dir", tmp_path, clone)
+    with ZipFile(wheel) as usual, ZipFile(tmp_path / wheel.name) as built:
+        assert sorted(built.namelist()) == sorted(usual.namelist())

@@ -1,19 +1,23 @@
 """Signed statements of the tree's size and root (C2SP tlog-checkpoint), kept in a folder."""
 
-import fcntl
+import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from linkgate.audit.disk import atomic_file, open_folder, read_text
+from filelock import lock_descriptor
+
+from linkgate.audit.disk import atomic_file, read_text
 from linkgate.audit.notes import Note, PublicKey, SigningKey, from_base64, to_base64
 from linkgate.audit.snapshot import sealed_tree, snapshot, stored_tree
 from linkgate.database import Connection
 from linkgate.errors import BadInput, Refused
 from linkgate.plpython.rules.lineage import merkle
 
+CHECKPOINT_INTERVAL = 3600.0  # seconds between a worker's checkpoints
 _SUFFIX = ".checkpoint"
 _OWN_NAME = re.compile("[0-9]{15}")
 _DECIMAL = re.compile("0|[1-9][0-9]{0,17}")
@@ -149,7 +153,12 @@ def _locked(folder: Path) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(stack.enter_context(open_folder(folder)), fcntl.LOCK_EX)
+            if sys.platform == "win32":  # which cannot lock a folder
+                descriptor = os.open(folder / ".lock", os.O_RDWR | os.O_CREAT)
+            else:
+                descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            lock_descriptor(descriptor)
         except OSError as error:
             raise BadInput(f"Cannot keep checkpoints in {folder}: {error.strerror}.") from None
         yield

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -30,19 +31,18 @@ def atomic_file(path: Path, mode: int = 0o666, replace: bool = True) -> Iterator
         finally:
             with suppress(FileNotFoundError):
                 partial.unlink()
-        with open_folder(target.parent) as folder:
-            os.fsync(folder)
+        _sync_folder(target.parent)
     except OSError as error:
         raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
 
 
-@contextmanager
-def open_folder(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+def _sync_folder(path: Path) -> None:
+    if sys.platform != "win32":  # which cannot open a folder as a file
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def read_text(path: Path, what: str, max_bytes: int = 1 << 20) -> str:

@@ -1,6 +1,7 @@
 """C2SP signed notes with Ed25519, and keys in the encoding of Go's sumdb/note package."""
 
 import os
+import sys
 from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from hashlib import sha256
@@ -146,7 +147,8 @@ def read_signing_key(path: Path) -> SigningKey:
         raise BadInput(
             f"{path} is not a private key: {error}. `linkgate checkpoint --new-key` makes one."
         ) from None
-    if path.stat().st_mode & 0o007:
+    # Windows keeps rights in access lists, and reports every file as open to all.
+    if sys.platform != "win32" and path.stat().st_mode & 0o007:
         raise BadInput(f"Every user can reach the private key {path}. Run chmod 600 on it.")
     return key
 

@@ -1,7 +1,9 @@
 """The `linkgate` command. Each module in `commands/` is the subcommand of that name."""
 
 import importlib
+import io
 import pkgutil
+import sys
 from typing import Any
 
 import click
@@ -15,6 +17,14 @@ from linkgate.errors import LinkgateError
 
 class _Commands(click.Group):
     """Imports a subcommand only when it runs, and reports failures without a traceback."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        """What goes to a file or a pipe is the same bytes on every system: UTF-8, as written."""
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+                stream.reconfigure(encoding="utf-8", errors=stream.errors, newline="\n")
+        # On Windows, Click would expand *, ~ and $NAME even in a quoted note or key.
+        return super().main(*args, **{"windows_expand_args": False, **kwargs})
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))

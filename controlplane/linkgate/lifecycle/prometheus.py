@@ -13,6 +13,8 @@ _GAUGES = {
     "policy_version": "The policy version in force.",
     "unsealed_events": "Events that no seal covers yet.",
     "seal_lag_seconds": "Age of the oldest unsealed event.",
+    "unsigned_events": "Events that no checkpoint covers yet.",
+    "checkpoint_lag_seconds": "How long the oldest of those has waited for a checkpoint.",
     "calibration_waiting": "Outcomes waiting in bands that are due a cycle.",
     "calibration_bands_due": "Bands that are due a cycle.",
     "calibration_lag_seconds": "Age of the oldest outcome that is due a cycle.",

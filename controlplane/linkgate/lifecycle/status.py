@@ -42,16 +42,19 @@ class Status:
     calibration_lag_seconds: float | None = None
     review_open: int | None = None
     review_oldest_seconds: float | None = None
+    # These two are None until a folder of checkpoints has been read.
+    unsigned_events: int | None = None
+    checkpoint_lag_seconds: float | None = None
 
 
-def _age(moment: str) -> str:
+def age_sql(moment: str) -> str:
     return f"greatest(round(extract(epoch FROM now() - {moment}), 3), 0)::float8"
 
 
 def _backlog(table: str, first_event: str, count: str, age: str) -> str:
     first = f"(SELECT min({first_event}) FROM {table})"
     oldest = f"(SELECT at FROM linkgate.lineage WHERE id = {first})"
-    return f"SELECT {count}, {_age(oldest)} AS {age} FROM {table}"
+    return f"SELECT {count}, {age_sql(oldest)} AS {age} FROM {table}"
 
 
 _FIGURES = (
@@ -65,7 +68,7 @@ _FIGURES = (
 )
 _CALIBRATION = f"""
     SELECT waiting AS calibration_waiting, bands_due AS calibration_bands_due,
-           {_age("oldest")} AS calibration_lag_seconds
+           {age_sql("oldest")} AS calibration_lag_seconds
     FROM linkgate.calibration_lag"""
 
 

@@ -120,9 +120,9 @@ def _run(
                 connection.execute("SET TRANSACTION READ ONLY")
             return scalar(connection, select, values)
 
-        started = time.monotonic()
+        started = time.perf_counter()  # on Windows, monotonic() may not tick during a batch
         result = with_lock_retries(connection, work, patience)
-        fitting = int(size * _BATCH_SECONDS / (time.monotonic() - started))
+        fitting = int(size * _BATCH_SECONDS / (time.perf_counter() - started))
         size = min(batch_size, 2 * size, max(fitting, _FIRST_BATCH))
         for count in result["counts"]:
             sweep.add(Count(**count))

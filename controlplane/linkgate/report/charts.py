@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from io import BytesIO
 from itertools import cycle
 from typing import Any
@@ -56,6 +56,7 @@ _VERDICTS = {
     "retracted": "#222222",
 }
 _AGE_COLOURS = ("#f5d59a", "#e69f00", _CLAIMED, "#7f1d1d")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MOST_NAMED = 10  # bands in a legend, and versions above a chart
 _BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
 
@@ -89,7 +90,7 @@ def _time_axis(axes: Axes, start: float, end: float, ticks: int) -> None:
     locator = dates.AutoDateLocator(UTC, minticks=2, maxticks=ticks)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(
-        FuncFormatter(lambda x, _: datetime.fromtimestamp(round(x * 86400), UTC).strftime(pattern))
+        FuncFormatter(lambda x, _: (_EPOCH + timedelta(seconds=round(x * 86400))).strftime(pattern))
     )
 
 

@@ -1,7 +1,6 @@
 """The operating system's user that a server runs as. PostgreSQL refuses to be root."""
 
 import os
-import pwd
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +21,8 @@ class Account:
             return cls(os.geteuid(), os.getegid())
         if data_directory.exists() and (found := data_directory.stat()).st_uid != 0:
             return cls(found.st_uid, found.st_gid)
+        import pwd  # Windows has none, and must still show this package's help
+
         name = os.environ.get("LINKGATE_SERVER_USER") or "nobody"
         try:
             entry = pwd.getpwnam(name)

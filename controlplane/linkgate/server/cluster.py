@@ -23,7 +23,7 @@ from linkgate.server.locks import exclusive
 from linkgate.server.postmaster import PID_FILE, Postmaster, serves
 
 SUPERUSER = "postgres"
-STOP_SIGNALS = {"smart": signal.SIGTERM, "fast": signal.SIGINT, "immediate": signal.SIGQUIT}
+STOP_SIGNALS = {"smart": "SIGTERM", "fast": "SIGINT", "immediate": "SIGQUIT"}
 _PATIENCE_SECONDS = 120
 _POLL_SECONDS = 0.02
 
@@ -35,6 +35,11 @@ class Server:
     """
 
     def __init__(self, directory: Path, version: int | None = None) -> None:
+        if sys.platform == "win32":
+            raise NoDatabase(
+                "The embedded server does not run on Windows. Run it under WSL or use Docker. "
+                "Commands that take --dsn work from here."
+            )
         self.directory = Path(directory).resolve()
         self.data_directory = self.directory / "data"
         self.log_file = self.directory / "server.log"
@@ -128,7 +133,7 @@ class Server:
             raise BadInput(f"There is no stop mode {mode!r}. Use {', '.join(STOP_SIGNALS)}.")
         if pid := self.pid:
             with suppress(ProcessLookupError):
-                os.kill(pid, STOP_SIGNALS[mode])
+                os.kill(pid, signal.Signals[STOP_SIGNALS[mode]])
             deadline = time.monotonic() + _PATIENCE_SECONDS
             while serves(pid, self.data_directory):
                 if time.monotonic() > deadline:
@@ -276,9 +281,9 @@ def temporary_server(
 ) -> Iterator[Server]:
     """A server that is stopped and deleted afterwards. Pass `start=False` to `clone` into it."""
     with tempfile.TemporaryDirectory(prefix="linkgate-") as directory:
+        server = Server(Path(directory), version)
         if os.geteuid() == 0:
             os.chmod(directory, 0o711)
-        server = Server(Path(directory), version)
         try:
             if start:
                 server.start(settings)

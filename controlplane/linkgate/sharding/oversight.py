@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from hashlib import sha256
 
+from linkgate.audit.checkpoint_lag import add_checkpoint_lag
 from linkgate.audit.checkpoints import read_checkpoints
 from linkgate.audit.notes import read_public_key
 from linkgate.audit.verify import Progress, Verification, verify
@@ -72,6 +73,8 @@ def _status(connection: Connection, shard: Shard) -> ShardStatus:
     latest = next(iter(history(connection, 1)), None)
     document = json.dumps(latest.document, sort_keys=True) if latest else None
     found = status(connection)
+    if shard.checkpoints:
+        add_checkpoint_lag(found, connection, shard.checkpoints)
     return ShardStatus(
         status=found,
         policy_digest=document and sha256(document.encode()).hexdigest(),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from linkgate.audit.checkpoints import write_checkpoint
+from linkgate.audit.checkpoints import CHECKPOINT_INTERVAL, write_checkpoint
 from linkgate.audit.notes import SigningKey
 from linkgate.audit.sealing import seal
 from linkgate.calibration.factors import calibrate
@@ -16,7 +16,6 @@ from linkgate.worker.endpoint import Endpoint
 from linkgate.worker.loop import Job, log
 
 INTERVAL = 5.0
-CHECKPOINT_INTERVAL = 3600.0
 _CALIBRATION_PATIENCE = 10.0
 
 

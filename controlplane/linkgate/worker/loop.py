@@ -67,7 +67,8 @@ def run_until(stop: Event, jobs: Sequence[Job]) -> None:
     threads = [Thread(target=_repeat, args=(job, stop), daemon=True) for job in jobs]
     for thread in threads:
         thread.start()
-    stop.wait()
+    while not stop.wait(0.5):  # on Windows, Ctrl-C cannot interrupt a wait
+        pass
     _join(threads)
     for job, thread in zip(jobs, threads, strict=True):
         if thread.is_alive():

@@ -3,7 +3,9 @@
 import logging
 import sys
 from dataclasses import asdict
+from glob import glob
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -24,14 +26,16 @@ def _guarded(policy: Path | None) -> Guarded:
     return Guarded.from_database(connection)
 
 
+def _files(context: click.Context, parameter: click.Parameter, given: list[str]) -> list[Any]:
+    """The shells of Windows leave *.sql for the program to expand."""
+    if sys.platform == "win32":
+        given = [name for each in given for name in sorted(glob(each)) or [each]]
+    file = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+    return [file.convert(name, parameter, context) for name in given]
+
+
 @click.command("lint")
-@click.argument(
-    "files",
-    metavar="FILE...",
-    nargs=-1,
-    required=True,
-    type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
-)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, callback=_files)
 @click.option(
     "--policy",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -39,7 +43,7 @@ def _guarded(policy: Path | None) -> Guarded:
 )
 @dsn_option
 @json_option
-def command(files: tuple[Path, ...], policy: Path | None, as_json: bool) -> None:
+def command(files: list[Path], policy: Path | None, as_json: bool) -> None:
     """Report, by line, SQL that would weaken or trip the gate. Exits 1 on a finding.
 
     Nothing is run. Give the files in the order that they would run, or - for standard input.

@@ -8,10 +8,11 @@ from threading import Event, Thread
 
 import click
 
+from linkgate.audit.checkpoints import CHECKPOINT_INTERVAL
 from linkgate.audit.notes import read_signing_key
 from linkgate.cli.options import dsn_option, given_dsn, json_option
 from linkgate.cli.output import print_json
-from linkgate.worker.jobs import CHECKPOINT_INTERVAL, INTERVAL, Checkpoints, Delivery, jobs
+from linkgate.worker.jobs import INTERVAL, Checkpoints, Delivery, jobs
 from linkgate.worker.loop import Job, describe, log, run_once, run_until
 
 _PATH = click.Path(path_type=Path)
