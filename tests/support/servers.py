@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -29,7 +30,17 @@ def temporary_database(server, template="template0"):
         yield server.dsn(dbname=name)
     finally:
         with connect(server.dsn()) as connection:
+            _await_exits(connection, name)
             connection.execute(sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)").format(names[0]))
+
+
+def _await_exits(connection, database):
+    """DROP DATABASE sleeps for 100 ms if it finds a backend that is still on its way out."""
+    for _ in range(20):
+        query = "SELECT FROM pg_stat_activity WHERE datname = %s"
+        if not connection.execute(query, [database]).rowcount:
+            return
+        time.sleep(0.003)
 
 
 @pytest.fixture(scope="session")
