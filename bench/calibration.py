@@ -20,7 +20,7 @@ from linkgate.errors import LinkgateError
 from linkgate.plpython.rules.calibration.bands import DAY, HOUR
 from linkgate.plpython.rules.calibration.pairs import HALVES
 from linkgate.plpython.rules.calibration.scopes import ONE
-from linkgate.plpython.rules.evidence import Scales
+from linkgate.plpython.rules.evidence import Weigher
 
 POLICY = Linkgate().policy
 KEY = ["source_id", "target_id"]
@@ -130,12 +130,12 @@ def read_links(claims: Path, outcomes: Path) -> Iterator[Link]:
         words = {
             tuple(r.key[k] for k in KEY): r.outcome for r in rows if isinstance(r, files.Outcome)
         }
-    scales, stakes = Scales(POLICY), POLICY.class_of(MATCHER).stakes
+    weigher, stakes = Weigher(POLICY), POLICY.class_of(MATCHER).stakes
     with files.read_claims(claims, KEY) as claim_rows:
         for row in claim_rows:
             if not isinstance(row, files.Claim):
                 raise click.ClickException(f"Line {row.line} of {claims} is not a claim.")
-            weighing = scales.weigh(row.fields.get("evidence"), time.time())
+            weighing = weigher.weigh(row.fields.get("evidence"), time.time())
             word = words.get(tuple(row.fields[name] for name in KEY), "indeterminate")
             yield Link(
                 row.fields["confidence_score"],

@@ -22,7 +22,7 @@ from linkgate.audit.sealing import seal
 from linkgate.calibration.factors import calibrate
 from linkgate.database import Connection, connect, scalar
 from linkgate.lifecycle.install import install
-from linkgate.plpython.spi import lineage
+from linkgate.plpython.store import lineage
 from linkgate.server import temporary_server
 
 GOAL_MS = 50

@@ -34,4 +34,4 @@ class _Bundle:
 def load(code_hash: str, sources: dict[str, str], plpy: Any) -> Any:
     package = f"linkgate_{code_hash}"
     sys.meta_path.append(_Bundle(package, sources))
-    return importlib.import_module(f"{package}.spi.backend").Backend(plpy, code_hash)
+    return importlib.import_module(f"{package}.entry").Entry(plpy, code_hash, sources)

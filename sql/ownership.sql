@@ -27,7 +27,7 @@ BEGIN
                END
         FROM pg_proc
         WHERE pronamespace = 'linkgate'::regnamespace
-          AND NOT starts_with(proname, '_per_table_')  -- those are part of a table's equipment
+          AND NOT starts_with(proname, '_per_table_')  -- a deploy makes and checks those
     LOOP
         FOR holder IN
             SELECT DISTINCT grantee FROM unnest(object.acl) AS item, aclexplode(ARRAY[item])

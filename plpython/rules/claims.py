@@ -14,6 +14,7 @@ from .policy import Gate
 VERIFIED, PROBABLE, SPECULATIVE = TIERS = ("VERIFIED", "PROBABLE", "SPECULATIVE")
 METHODS = ("exact", "fuzzy", "inferred")
 MAX_NAME_LENGTH = 200
+_A_NAME = f"text of at most {MAX_NAME_LENGTH} characters"
 # The columns of a Claim, in its order. A change to any of them is a new claim.
 CLAIMED_FIELDS = (
     "confidence_score", "confidence_tier", "evidence", "match_method", "matcher", "context",
@@ -60,9 +61,10 @@ def field_errors(score: Any, tier: Any, method: Any, matcher: Any, context: Any)
         errors.append(wrong("confidence_tier", tier, "VERIFIED, PROBABLE or SPECULATIVE"))
     if method not in METHODS:
         errors.append(wrong("match_method", method, "exact, fuzzy or inferred"))
-    for field, name in (("matcher", matcher), ("context", context)):
-        if name is not None and (type(name) is not str or len(name) > MAX_NAME_LENGTH):
-            errors.append(wrong(field, name, f"text of at most {MAX_NAME_LENGTH} characters"))
+    if matcher is not None and (type(matcher) is not str or len(matcher) > MAX_NAME_LENGTH):
+        errors.append(wrong("matcher", matcher, _A_NAME))
+    if context is not None and (type(context) is not str or len(context) > MAX_NAME_LENGTH):
+        errors.append(wrong("context", context, _A_NAME))
     return errors
 
 

@@ -27,9 +27,9 @@ REASONS = (*{**_NEXT_STEPS, **_HELD_BECAUSE}, "tier_mismatch")
 def report(rules: Rules, claim: Claim, verdict: Verdict, now: float) -> dict[str, Any]:
     """`now` is when the verdict was given, since evidence ages."""
     result: dict[str, Any] = {
-        "status": "PASSED" if verdict.action == PASS else "BLOCKED",
+        "status": "PASSED" if verdict.action is PASS else "BLOCKED",
         "reason": verdict.reason,
-        "held": verdict.action == HOLD,
+        "held": verdict.action is HOLD,
         "flags": list(verdict.flags),
         "errors": list(verdict.errors),
         "claimed_score": claim.score if type(claim.score) is int else None,
@@ -46,16 +46,16 @@ def report(rules: Rules, claim: Claim, verdict: Verdict, now: float) -> dict[str
             f" that of {verdict.step.capped_by}."
         )
     if explains_evidence(verdict):
-        stakes = rules.stakes(claim)
-        result["evidence"] = rules.scales.assessment(claim.evidence, now, stakes, claim.score)
-        if verdict.action == PASS and result["evidence"]["action"] == "caveat":
+        stakes = rules.stakes(claim.matcher)
+        result["evidence"] = rules.weigher.assessment(claim.evidence, now, stakes, claim.score)
+        if verdict.action is PASS and result["evidence"]["action"] == "caveat":
             result["caveat"] = result["evidence"]["wording"]
     return result
 
 
 def explains_evidence(verdict: Verdict) -> bool:
     return (
-        verdict.action == PASS or verdict.reason == "weak_evidence" or "downgraded" in verdict.flags
+        verdict.action is PASS or verdict.reason == "weak_evidence" or "downgraded" in verdict.flags
     )
 
 
@@ -64,7 +64,7 @@ def _next_step(claim: Claim, verdict: Verdict) -> str:
         if "downgraded" in verdict.flags:
             return "It passes as PROBABLE. VERIFIED needs more independent signals: see evidence."
         return "Nothing more is needed."
-    if verdict.action == HOLD:
+    if verdict.action is HOLD:
         return f"{_HELD_BECAUSE[verdict.reason]} {_HELD}"
     if verdict.reason == "tier_mismatch":
         return (

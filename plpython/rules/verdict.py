@@ -1,22 +1,31 @@
 """The rules, in order: claim, policy and factors in, verdict out."""
 
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple
+from enum import Enum
+from typing import NamedTuple
 
 from .calibration.factors import FactorTable, Step
-from .claims import METHODS, PROBABLE, SPECULATIVE, VERIFIED, Claim, field_errors, tier_of
-from .evidence import Scales, Weighing
+from .claims import PROBABLE, SPECULATIVE, VERIFIED, Claim, field_errors, tier_of
+from .evidence import Weigher, Weighing
 from .policy import Policy
 
-# What becomes of a write. Each is also the kind of its lineage event.
-PASS, BLOCK, STAGE, HOLD = "application", "block", "stage", "hold"
 
-_CACHED_VERDICTS = 20_000
+class Action(str, Enum):
+    """What becomes of a write."""
+
+    __hash__ = str.__hash__  # Enum's own is slow, and verdicts are keys
+
+    PASS = "passed"
+    BLOCK = "blocked"
+    STAGE = "staged"  # in DB1
+    HOLD = "held"  # for review, with the stored link unchanged
+
+
+PASS, BLOCK, STAGE, HOLD = Action
 
 
 class Verdict(NamedTuple):
-    action: str
+    action: Action
     reason: str | None = None
     flags: tuple[str, ...] = ()
     errors: tuple[str, ...] = ()
@@ -39,64 +48,44 @@ class Rules:
     def __init__(self, policy: Policy, factors: FactorTable) -> None:
         self.policy = policy
         self.factors = factors
-        self.scales = Scales(policy)
-        self._verdicts: dict[tuple[Any, ...], Verdict] = {}
-        # Equal verdicts are one object, so the caches that they are keys of compare nothing.
-        self._distinct: dict[Verdict, Verdict] = {}
-        self.against = lru_cache(maxsize=_CACHED_VERDICTS)(self._against)
+        self.weigher = Weigher(policy)
 
     def appraise(self, claim: Claim, now: float, errors: Sequence[str] = ()) -> Verdict:
         """The verdict on a new link. `errors` are those found in the rest of the row."""
-        return self.decide(claim, self.scales.weigh(claim.evidence, now), errors)
-
-    def decide(self, claim: Claim, weighing: Weighing, errors: Sequence[str]) -> Verdict:
-        """As appraise, once the evidence is weighed."""
-        score, tier, _, method, matcher, context = claim
-        if errors or weighing.errors or method not in METHODS:
-            errors = (
-                *field_errors(score, tier, method, matcher, context),
-                *weighing.errors,
-                *errors,
-            )
-            return Verdict(BLOCK, "invalid_fields", (), errors)
-        case = (score, tier, matcher, context, weighing)
-        verdict = self._verdicts.get(case)
-        if verdict is None:
-            verdict = self._appraise(claim, weighing)
-            if len(self._verdicts) >= _CACHED_VERDICTS:
-                self._verdicts.clear()
-                self._distinct.clear()
-            if not verdict.errors:
-                verdict = self._verdicts[case] = self._distinct.setdefault(verdict, verdict)
-        return verdict
-
-    def _appraise(self, claim: Claim, weighing: Weighing) -> Verdict:
-        errors = field_errors(claim.score, claim.tier, claim.method, claim.matcher, claim.context)
+        score, tier, evidence, method, matcher, context = claim
+        weighing = self.weigher.weigh(evidence, now)
+        errors = (*field_errors(score, tier, method, matcher, context), *weighing.errors, *errors)
         if errors:
-            return Verdict(BLOCK, "invalid_fields", (), tuple(errors))
+            return Verdict(BLOCK, "invalid_fields", errors=errors)
+        return self.decide(score, tier, matcher, context, weighing)
+
+    def decide(
+        self, score: int, tier: str, matcher: str | None, context: str | None, weighing: Weighing
+    ) -> Verdict:
+        """The rules that need no history, for a claim whose fields are valid."""
         if weighing.empty:
             return Verdict(BLOCK, "empty_evidence")
-        due = tier_of(claim.score)
-        modest = due == VERIFIED and claim.tier == PROBABLE and not weighing.corroborated
-        if claim.tier != due and not modest:
+        due = tier_of(score)
+        admits_few_signals = due == VERIFIED and tier == PROBABLE and not weighing.corroborated
+        if tier != due and not admits_few_signals:
             return Verdict(BLOCK, "tier_mismatch", ("data_error",))
 
         gate = self.policy.gate
-        step = self.factors.scale(claim.matcher, claim.context).steps[claim.score]
-        tier = tier_of(step.score, gate.probable_from, gate.verified_from)
+        step = self.factors.scale(matcher, context).steps[score]
+        earned = tier_of(step.score, gate.probable_from, gate.verified_from)
         flags: tuple[str, ...] = ()
-        if tier == VERIFIED and not weighing.corroborated:
-            tier, flags = PROBABLE, ("downgraded",)
+        if earned == VERIFIED and not weighing.corroborated:
+            earned, flags = PROBABLE, ("downgraded",)
 
         reason = None
-        if tier == SPECULATIVE:
+        if earned == SPECULATIVE:
             reason = "speculative"
-        elif weighing.refused(self.stakes(claim)):
+        elif weighing.refused(self.stakes(matcher)):
             reason = "weak_evidence"
         action = STAGE if reason else PASS
-        return Verdict(action, reason, flags, (), step.score, tier, weighing.level, step)
+        return Verdict(action, reason, flags, (), step.score, earned, weighing.level, step)
 
-    def _against(self, verdict: Verdict, stored: Stored) -> Verdict:
+    def against(self, verdict: Verdict, stored: Stored) -> Verdict:
         """What `verdict` becomes for a link that exists."""
         if verdict.score is None:
             return verdict
@@ -113,8 +102,8 @@ class Rules:
             return verdict._replace(action=HOLD, reason=reason)
         return with_improvement(verdict, stored)
 
-    def stakes(self, claim: Claim) -> str:
-        return self.policy.class_of(claim.matcher).stakes
+    def stakes(self, matcher: str | None) -> str:
+        return self.policy.class_of(matcher).stakes
 
 
 def with_improvement(verdict: Verdict, stored: Stored) -> Verdict:

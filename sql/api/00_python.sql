@@ -1,5 +1,5 @@
 -- The way into the Python code. The installer fills in the two marks: @bundle@ becomes the whole
--- of plpython/, and @gate@ finds that code in this backend under its hash.
+-- of plpython/ and sql/templates/, and @entry@ finds that code in this backend under its hash.
 
 CREATE OR REPLACE FUNCTION linkgate._load() RETURNS void
 LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $python$
@@ -8,14 +8,14 @@ $python$;
 
 CREATE OR REPLACE FUNCTION linkgate._call(entry text, arguments text[]) RETURNS jsonb
 LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp SET DateStyle = ISO AS $python$
-return @gate@.call(entry, arguments)
+return @entry@.call(entry, arguments)
 $python$;
 
 -- Reaches only the entries that run with the caller's rights. Other date styles print a zone's
 -- abbreviation, which can read back as another zone. The caller's order of day and month is kept.
 CREATE OR REPLACE FUNCTION linkgate._call_as_client(entry text, arguments text[]) RETURNS jsonb
 LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp SET DateStyle = ISO AS $python$
-return @gate@.call_as_client(entry, arguments)
+return @entry@.call_as_client(entry, arguments)
 $python$;
 
 -- Python returns its refusals and this raises them, so that clients see no traceback.
@@ -44,20 +44,20 @@ RETURN linkgate._answer(linkgate._call(entry, arguments));
 -- memory. Called from SQL there is none, and they do nothing.
 CREATE OR REPLACE FUNCTION linkgate._as_owner() RETURNS void
 LANGUAGE plpython3u SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $python$
-@gate@.run_task()
+@entry@.db.run_task()
 $python$;
 
 CREATE OR REPLACE FUNCTION linkgate._as_proxy() RETURNS void
 LANGUAGE plpython3u SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $python$
-@gate@.run_task()
+@entry@.db.run_task()
 $python$;
 
 CREATE OR REPLACE FUNCTION linkgate._as_superuser() RETURNS void
 LANGUAGE plpython3u SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $python$
-@gate@.run_task()
+@entry@.db.run_task()
 $python$;
 
 CREATE OR REPLACE FUNCTION linkgate._as_caller() RETURNS void
 LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $python$
-@gate@.run_task()
+@entry@.db.run_task()
 $python$;

@@ -4,14 +4,14 @@
 CREATE OR REPLACE FUNCTION linkgate._begin() RETURNS trigger
 LANGUAGE plpython3u SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $python$
-@gate@.gate.begin(TD)
+@entry@.gate.begin(TD)
 $python$;
 
 -- Timestamps reach Python as text, in whatever DateStyle is in force.
 CREATE OR REPLACE FUNCTION linkgate._judge() RETURNS trigger
 LANGUAGE plpython3u SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET DateStyle = ISO AS $python$
-return @gate@.gate.judge(TD)
+return @entry@.gate.judge(TD)
 $python$;
 
 -- Fires only where _judge left a reply in the stamp: an error to raise, or the flags of a hold.
@@ -26,11 +26,20 @@ BEGIN
 END
 $$;
 
--- Tells a table's own finish trigger what to do, now that the statement's rows are judged.
-CREATE OR REPLACE FUNCTION linkgate._finish(link_table text, operation text) RETURNS text[]
-LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $python$
-return @gate@.gate.finish(link_table, operation)
+-- Closes the statement, and tells the table's own finish trigger what only Python knows.
+CREATE OR REPLACE FUNCTION linkgate._finish(
+    link_table text,
+    OUT micros bigint, OUT who text, OUT old_snapshot boolean, OUT reloaded boolean
+) LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $python$
+return @entry@.gate.finish(link_table)
 $python$;
+
+CREATE OR REPLACE FUNCTION linkgate._retry(message text) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE serialization_failure USING MESSAGE = message, HINT = 'Retry it.';
+END
+$$;
 
 -- Whether one of these fences went up after the snapshot was taken. Inserting the same fence fails
 -- if a hidden one is in the way, and is taken back if not.
@@ -71,7 +80,7 @@ DECLARE
     link_version bigint;
 BEGIN
     EXECUTE TG_ARGV[1] INTO link_key, link_version USING OLD;
-    PERFORM linkgate._run('review.decisions.deleting', TG_ARGV[0], link_key::text, link_version::text);
+    PERFORM linkgate._run('review.deletes.before_delete', TG_ARGV[0], link_key::text, link_version::text);
     RETURN OLD;
 END
 $$;

@@ -162,7 +162,7 @@ BEGIN
     END IF;
     -- A key that the lineage holds is spelled as the lineage spells it.
     IF NOT EXISTS (SELECT FROM linkgate.lineage WHERE link_key = key AND link_table = name) THEN
-        key := linkgate._run('clients.lookup.spelled_key', name, key::text);
+        key := coalesce(linkgate._run('clients.lookup.spelled_key', name, key::text), key);
     END IF;
     RETURN linkgate._story(name, key, coalesce(at, 'infinity'));
 END

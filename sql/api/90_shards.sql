@@ -1,6 +1,6 @@
 CREATE OR REPLACE FUNCTION linkgate._become_shard(name text, remainder integer, modulus integer)
 RETURNS jsonb LANGUAGE sql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-RETURN linkgate._run('deploy.shards.become', name, remainder::text, modulus::text);
+RETURN linkgate._run('deploy.policy.become_shard', name, remainder::text, modulus::text);
 
 CREATE OR REPLACE FUNCTION linkgate._wrong_shard() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -9,7 +9,7 @@ from pglast.stream import RawStream
 from linkgate.database import scalar
 from linkgate.lifecycle import scripts
 from linkgate.lifecycle.starter import starter_sql
-from linkgate.plpython.spi.layout import per_table_functions
+from linkgate.plpython.store.layout import per_table_functions
 from tests.support.links import TABLE
 
 STARTER_IGNORED = {

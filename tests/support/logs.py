@@ -8,7 +8,7 @@ from psycopg.types.json import Jsonb
 from linkgate.cli import main
 from linkgate.database import scalar
 from linkgate.plpython.rules.lineage.events import HASH_SQL
-from linkgate.plpython.spi.lineage import NEXT_ID, append_sql
+from linkgate.plpython.store.lineage import NEXT_ID, append_sql
 from tests.support.links import ONE_SIGNAL, TABLE, claim, deploy, insert, key, upsert
 
 NOTE = "checked by a test"

@@ -3,7 +3,7 @@
 import json
 from datetime import datetime, timezone
 
-from linkgate.plpython.rules.evidence import Scales
+from linkgate.plpython.rules.evidence import Weigher
 from linkgate.plpython.rules.policy import parse
 
 NOW = 1_800_000_000.0  # 2027-01-15T08:00:00Z
@@ -19,13 +19,13 @@ LISTED = {
 }
 
 
-def scales(wanted=2, **evidence):
-    return Scales(
+def weigher(wanted=2, **evidence):
+    return Weigher(
         parse({**LISTED, "gate": {"min_independent_signals": wanted}, "evidence": evidence})
     )
 
 
-SCALES = scales()
+WEIGHER = weigher()
 
 
 def signal(name, weight=1, source=None, age=None, **fields):
@@ -42,9 +42,9 @@ def seen(name, weight=1, age=0, **fields):
     return signal(name, weight, "direct_observation", age, **fields)
 
 
-def weigh(*signals, on=SCALES):
+def weigh(*signals, on=WEIGHER):
     return on.weigh(json.dumps(signals), NOW)
 
 
-def assess(*signals, stakes="moderate", claimed_score=None, on=SCALES):
+def assess(*signals, stakes="moderate", claimed_score=None, on=WEIGHER):
     return on.assessment(json.dumps(signals), NOW, stakes, claimed_score)

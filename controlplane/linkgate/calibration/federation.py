@@ -14,9 +14,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from linkgate.audit.disk import atomic_file
 from linkgate.database import Connection, scalar
 from linkgate.errors import BadInput, Refused
+from linkgate.plpython.pg.errors import BUNDLE_REFUSED
 from linkgate.plpython.rules.calibration import bundles
 from linkgate.plpython.rules.calibration.bundles import Bundle
-from linkgate.plpython.spi.errors import BUNDLE_REFUSED
 
 _MAX_KEY_BYTES = 4096
 

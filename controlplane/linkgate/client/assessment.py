@@ -9,7 +9,7 @@ from linkgate.errors import BadInput
 from linkgate.files.json_text import DECODER, JSON_ERRORS, json_fault, to_json
 from linkgate.files.source import open_source
 from linkgate.files.text import detect_encoding, open_text
-from linkgate.plpython.rules.evidence import Scales
+from linkgate.plpython.rules.evidence import Weigher
 from linkgate.plpython.rules.policy import Policy
 
 
@@ -37,6 +37,6 @@ def assess(
     judge: Connection | Policy, evidence: str, stakes: str, score: int | None
 ) -> dict[str, Any]:
     if isinstance(judge, Policy):
-        return Scales(judge).assessment(evidence, time.time(), stakes, score)
+        return Weigher(judge).assessment(evidence, time.time(), stakes, score)
     query = "SELECT linkgate.assess(%s::jsonb, %s, %s::integer)"
     return dict(scalar(judge, query, [evidence, stakes, score]))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self
 
 from linkgate.errors import Refused
-from linkgate.plpython.spi.errors import BLOCKED
+from linkgate.plpython.pg.errors import BLOCKED
 
 _WARNED = "01L01"
 

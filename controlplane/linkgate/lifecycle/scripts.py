@@ -24,8 +24,9 @@ class Script(NamedTuple):
 @cache
 def _sources() -> dict[str, str]:
     return {
-        path.relative_to(_PYTHON).as_posix(): path.read_text("utf-8")
-        for path in sorted(_PYTHON.rglob("*.py"))
+        path.relative_to(folder).as_posix(): path.read_text("utf-8")
+        for folder, pattern in ((_PYTHON, "**/*.py"), (_SQL, "templates/*.sql"))
+        for path in sorted(folder.glob(pattern))
     }
 
 
@@ -54,8 +55,8 @@ def _bundle() -> str:
 
 def script(name: str) -> Script:
     cached = f"GD['{code_hash()}']"
-    gate = f"(GD.get('{code_hash()}') or (plpy.execute('SELECT linkgate._load()'), {cached})[1])"
-    text = (_SQL / name).read_text("utf-8").replace("@gate@.", f"{gate}.")
+    entry = f"(GD.get('{code_hash()}') or (plpy.execute('SELECT linkgate._load()'), {cached})[1])"
+    text = (_SQL / name).read_text("utf-8").replace("@entry@.", f"{entry}.")
     text = text.replace("@internal roles@", ", ".join(INTERNAL_ROLES))
     return Script(name, text.replace("\n@bundle@\n", f"\n{_bundle()}\n"))
 

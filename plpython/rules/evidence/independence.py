@@ -1,7 +1,7 @@
 """Which signals are independent of each other. A set of signals is a bit mask of positions."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from graphlib import CycleError, TopologicalSorter
 from operator import or_
 
@@ -33,21 +33,13 @@ def members(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
-def conflicts_of(signals: Sequence[Signal], policy: Policy) -> list[int]:
+def conflicts_of(signals: Sequence[Signal], ties: Sequence[frozenset[str]]) -> list[int]:
     """For each signal, itself and those it is not independent of. Raises InvalidEvidence."""
-    tied = _tied([ties_of(signal, policy) for signal in signals])
-    return [ties | relatives for ties, relatives in zip(tied, _relatives(signals), strict=True)]
-
-
-@lru_cache(maxsize=1024)
-def enough_untied(ties: tuple[frozenset[str], ...], wanted: int) -> bool:
-    """Whether `wanted` signals are independent in pairs, among signals that derive from none."""
-    return Selection((1 << len(ties)) - 1, _tied(ties), wanted).enough
-
-
-def _tied(ties: Sequence[frozenset[str]]) -> list[int]:
     holders = _masks(ties)
-    return [reduce(or_, map(holders.__getitem__, own)) for own in ties]
+    return [
+        reduce(or_, map(holders.__getitem__, own), relatives)
+        for own, relatives in zip(ties, _relatives(signals), strict=True)
+    ]
 
 
 def _masks(labels: Iterable[Iterable[str]]) -> dict[str, int]:

@@ -42,9 +42,7 @@ def traits_of(signal: Signal, policy: policies.Policy) -> policies.Signal:
     return policy.signals.get(signal.name, _UNLISTED_SIGNAL)
 
 
-def age_class(age: float | None, limits: policies.Evidence) -> int:
-    if age is None:
-        return UNDATED
+def age_class(age: float, limits: policies.Evidence) -> int:
     if age <= limits.recent:
         return FRESH if age <= limits.fresh else RECENT
     return AGEING if age <= limits.stale else STALE
@@ -64,18 +62,6 @@ def grade(signal: Signal, age: int, policy: policies.Policy, sound: bool = False
     after_compaction = max(of_source - signal.compacted, UNKNOWN)
     trust = policy.origins.get(signal.origin or "", _UNLISTED_ORIGIN).trust
     return Grade(of_source, after_compaction, min(after_compaction, LEVELS.index(trust)))
-
-
-def grade_all(signals: Sequence[Signal], policy: policies.Policy) -> list[Grade]:
-    grades = [grade(signal, age_class(signal.age, policy.evidence), policy) for signal in signals]
-    # No inference reaches high, so none can be a sound premise and one more pass is enough.
-    inferences = [at for at, signal in enumerate(signals) if signal.source == "inference"]
-    if inferences:
-        levels = levels_by_name(signals, grades)
-        for at in inferences:
-            sound = flaw_of_inference(signals[at], levels) is None
-            grades[at] = grade(signals[at], UNDATED, policy, sound)
-    return grades
 
 
 def levels_by_name(signals: Sequence[Signal], grades: Sequence[Grade]) -> dict[str, int]:
@@ -98,7 +84,12 @@ def flaw_of_inference(signal: Signal, levels: dict[str, int]) -> str | None:
     return f"its premise {quote(signal.premises[weak])} is {state}"
 
 
-def clear_level(support: list[Any], against: Any, rounded: bool = True) -> int | None:
+def link_level(levels: Sequence[int], weights: Sequence[float]) -> int | None:
+    """None where only the weights' exact digits can tell."""
+    return _level(*_tally(levels, weights))
+
+
+def _level(support: list[Any], against: Any, rounded: bool = True) -> int | None:
     """A link's level, from the positive weight at each level and the negative weight.
 
     None if the sums are `rounded` floats that overflowed or lie too near a tie to be trusted.
@@ -129,11 +120,11 @@ def _cap(total: Any, against: Any) -> int:
     return LOW if against < total else UNKNOWN
 
 
-def tally(levels: Sequence[int], weights: Sequence[Any]) -> tuple[list[Any], Any]:
+def _tally(levels: Sequence[int], weights: Sequence[Any]) -> tuple[list[Any], Any]:
     support, against = [0] * len(LEVELS), 0
-    for level, weight in zip(levels, weights, strict=True):
+    for at, weight in enumerate(weights):
         if weight > 0:
-            support[level] += weight
+            support[levels[at]] += weight
         else:
             against -= weight
     return support, against
@@ -151,7 +142,5 @@ class Balance(NamedTuple):
 def exact_balance(levels: Sequence[int], text: str) -> Balance:
     """Computed on the weights' decimal digits, where 0.1 + 0.2 is 0.3."""
     with decimal.localcontext(_EXACT):
-        support, against = tally(levels, exact_weights(text))
-        return Balance(
-            clear_level(support, 0, rounded=False) or UNKNOWN, _cap(sum(support), against)
-        )
+        support, against = _tally(levels, exact_weights(text))
+        return Balance(_level(support, 0, rounded=False) or UNKNOWN, _cap(sum(support), against))

@@ -3,10 +3,9 @@
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from decimal import Decimal
-from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from ..names import describe, dotted, is_storable, nearest, normalise, quote
@@ -16,6 +15,7 @@ from ..policy.values import duration_text
 MAX_BYTES = 2**20
 MAX_DEPTH = 32
 MAX_ERRORS = 20
+_WITHIN_LIMITS = 2 * MAX_SIGNALS  # text this short cannot hold too many signals
 SOURCES = (
     "direct_observation",
     "session_context",
@@ -37,7 +37,7 @@ _UNSTORABLE_ESCAPE = re.compile(r"\\u(?:0000|d[89a-f])", re.IGNORECASE)
 _UNSTORABLE = "holds a NUL or a lone surrogate, which jsonb cannot store"
 
 # Integers are read as floats: Python refuses to convert the 5001 digits that 1e5000 prints as.
-DECODER = json.JSONDecoder(parse_int=float)
+_DECODER = json.JSONDecoder(parse_int=float)
 _DIGITS_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
@@ -51,39 +51,26 @@ class InvalidEvidence(Exception):
 class Signal(NamedTuple):
     label: str  # the name as written
     name: str  # normalised, as is the origin
-    weight: float
     source: str | None
-    age: float | None  # seconds
     origin: str | None
     premises: dict[str, str]  # each as written, by normalised name
     steps: int
     compacted: bool
 
 
-def read_signals(text: str | None, now: float, max_skew: int) -> list[Signal]:
-    """Raises InvalidEvidence."""
+def read_items(text: str | None) -> list[Any]:
+    """The array's members, which have yet to be read as signals. Raises InvalidEvidence."""
     if text is None:
         raise InvalidEvidence("evidence: is missing; give a JSON array of signals")
-    _check_limits(text)
+    if len(text) > _WITHIN_LIMITS or text.count("[") + text.count("{") > MAX_DEPTH:
+        _check_limits(text)
     try:
-        items = DECODER.decode(text)
+        items = _DECODER.decode(text)
     except ValueError as error:
         raise InvalidEvidence(f"evidence: is not JSON ({error})") from None
-    if not isinstance(items, list):
+    if type(items) is not list:
         raise InvalidEvidence(f"evidence: must be an array of signals, not {_shown(items)}")
-    errors: list[str] = []
-    if not fits_jsonb(text):
-        # The second case is a value that a later duplicate of its key has replaced.
-        errors += _unstorable_fields(items) or [f"evidence: {_UNSTORABLE}"]
-    signals = []
-    for position, item in enumerate(items):
-        try:
-            signals.append(read_signal(item, now, max_skew))
-        except InvalidEvidence as invalid:
-            errors += (f"evidence[{position}]{error}" for error in invalid.errors)
-    if errors:
-        raise InvalidEvidence(*errors)
-    return signals
+    return items
 
 
 def exact_weights(text: str) -> list[Decimal]:
@@ -148,25 +135,15 @@ def _shown(value: object) -> str:
     return describe(value).removesuffix(".0")
 
 
-@lru_cache(maxsize=4096)
-def _midnight(day: str, offset: str | None) -> float:
-    return datetime.fromisoformat(f"{day}T00:00:00{offset or '+00:00'}").timestamp()
-
-
-@cache
-def _seconds_into_day(minute: str) -> int:
-    return int(minute[:2]) * 3600 + int(minute[3:]) * 60
-
-
 def seconds_since_epoch(value: object) -> float:
     """A bare date is midnight UTC. The pattern decides, as fromisoformat varies by version."""
     if isinstance(value, str) and (match := _MOMENT.fullmatch(value)):
         day, minute, second, offset = match.groups()
         try:
-            midnight = _midnight(day, offset)
+            start = datetime.fromisoformat(f"{day}T{minute or '00:00'}{offset or '+00:00'}")
         except ValueError:
             raise ValueError(f"{quote(value)} is not a day in the calendar") from None
-        return midnight + _seconds_into_day(minute) + float(second) if minute else midnight
+        return start.timestamp() + float(second or 0)
     raise ValueError(
         f'must be like "2026-03-01T09:30:00Z", with an offset, or "2026-03-01", not {_shown(value)}'
     )
@@ -193,7 +170,7 @@ def _source(value: object) -> str:
 
 
 def _premises(value: object) -> dict[str, str]:
-    if not isinstance(value, list):
+    if not isinstance(value, list | tuple):
         raise ValueError(f"must be an array of signal names, not {_shown(value)}")
     if len(value) > MAX_SIGNALS:
         raise ValueError(f"is over the limit of {MAX_SIGNALS} signals")
@@ -228,37 +205,51 @@ _FIELDS: dict[str, Callable[[object], Any]] = {
 }
 
 
-def read_signal(item: object, now: float, max_skew: int) -> Signal:
-    """Raises InvalidEvidence, with errors that go after the signal's position."""
+def read_signal(
+    label: Any,
+    source: object = None,
+    origin: object = None,
+    premises: object = None,
+    steps: object = None,
+    compacted: object = None,
+) -> Signal:
+    """Raises ValueError at the first field that is wrong. `invalid_evidence` lists them all."""
+    return Signal(
+        label,
+        _name(label),
+        None if source is None else _source(source),
+        None if origin is None else _name(origin),
+        {} if premises is None else _premises(premises),
+        1 if steps is None else _steps(steps),
+        compacted is not None and _flag(compacted),
+    )
+
+
+def invalid_evidence(text: str, items: list[Any], now: float, max_skew: int) -> InvalidEvidence:
+    errors = []
+    if not fits_jsonb(text):
+        # The second case is a value that a later duplicate of its key has replaced.
+        errors += _unstorable_fields(items) or [f"evidence: {_UNSTORABLE}"]
+    for position, item in enumerate(items):
+        errors += (f"evidence[{position}]{error}" for error in _errors_in(item, now, max_skew))
+    return InvalidEvidence(*errors)
+
+
+def _errors_in(item: object, now: float, max_skew: int) -> Iterator[str]:
     if not isinstance(item, dict):
-        raise InvalidEvidence(
-            f": must be an object with signal_name and weight, not {_shown(item)}"
-        )
-    fields, errors = {}, []
+        yield f": must be an object with signal_name and weight, not {_shown(item)}"
+        return
+    fields = {}
     for field, read in _FIELDS.items():
         if (value := item.get(field)) is not None:
             try:
                 fields[field] = read(value)
             except ValueError as error:
-                errors.append(f".{field}: {error}")
+                yield f".{field}: {error}"
         elif field in _REQUIRED:
-            errors.append(f".{field}: is missing")
-    age = now - fields["observed_at"] if "observed_at" in fields else None
-    if age is not None and age < -max_skew:
-        errors.append(
+            yield f".{field}: is missing"
+    if now - fields.get("observed_at", now) < -max_skew:
+        yield (
             f".observed_at: {quote(item['observed_at'])} is in the future, "
             f"by more than max_clock_skew ({duration_text(max_skew)})"
         )
-    if errors:
-        raise InvalidEvidence(*errors)
-    return Signal(
-        item["signal_name"],
-        fields["signal_name"],
-        fields["weight"],
-        fields.get("source"),
-        age,
-        fields.get("origin"),
-        fields.get("derived_from", {}),
-        fields.get("inference_steps", 1),
-        fields.get("compacted", False),
-    )

@@ -18,7 +18,6 @@ from .levels import (
     STALE,
     UNKNOWN,
     VERIFIED,
-    age_class,
     flaw_of_inference,
     levels_by_name,
     traits_of,
@@ -78,11 +77,10 @@ class _Writer:
         self._signals, self._grades = analysis.signals, analysis.grades
         self._balance = analysis.balance()
         self._levels_by_name = levels_by_name(self._signals, self._grades)
-        heaviest_first = sorted(
-            range(len(self._signals)), key=lambda at: -abs(self._signals[at].weight)
-        )
-        self._for = [at for at in heaviest_first if self._signals[at].weight > 0]
-        self._against = [at for at in heaviest_first if self._signals[at].weight < 0]
+        self._weights = weights = analysis.weights
+        heaviest_first = sorted(range(len(weights)), key=lambda at: -abs(weights[at]))
+        self._for = [at for at in heaviest_first if weights[at] > 0]
+        self._against = [at for at in heaviest_first if weights[at] < 0]
 
     def _name(self, at: int) -> str:
         """A name such as "95% alike" would read as the gate's own figure, so it is not shown."""
@@ -135,8 +133,8 @@ class _Writer:
 
     def _why_not(self, at: int) -> str:
         signal, level = self._signals[at], self._grades[at].level
-        if signal.weight <= 0:
-            return "it speaks against the link" if signal.weight else "its weight is 0"
+        if self._weights[at] <= 0:
+            return "it speaks against the link" if self._weights[at] else "its weight is 0"
         if level < MODERATE:
             return f"its level is {LEVELS[level]}: {self._weakness(at)}"
         rival = next(members(self._analysis.conflicts[at] & self._analysis.selection.chosen))
@@ -161,13 +159,11 @@ class _Writer:
         return f"it was observed more than {duration_text(self._policy.evidence.stale)} ago"
 
     def _gone_stale(self, at: int) -> bool:
-        signal = self._signals[at]
+        signal, age = self._signals[at], self._analysis.ages.get(at)
         traits = traits_of(signal, self._policy)
-        if signal.age is None or signal.source not in BY_AGE or traits.durable:
+        if age is None or signal.source not in BY_AGE or traits.durable:
             return False
-        return age_class(signal.age, self._policy.evidence) >= (
-            AGEING if traits.volatile else STALE
-        )
+        return age >= (AGEING if traits.volatile else STALE)
 
     def traps(self, claimed_score: int | None) -> Iterator[tuple[str, str]]:
         signals, grades = self._signals, self._grades

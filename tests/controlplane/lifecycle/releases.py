@@ -48,10 +48,10 @@ def _forget():
 
 def make_older(sql, python):
     (sql / "api" / "99_old.sql").write_text(OLD_API)
-    equipment = python / "spi" / "deploy" / "equipment.py"
-    text = equipment.read_text()
-    assert '"truncate":' in text
-    equipment.write_text(text.replace('"truncate":', '"no_truncate":'))
+    triggers = sql / "templates" / "triggers.sql"
+    text = triggers.read_text()
+    assert "~linkgate_truncate" in text
+    triggers.write_text(text.replace("~linkgate_truncate", "~linkgate_no_truncate"))
 
 
 def make_newer(sql, python):

@@ -15,7 +15,7 @@ LAST_ID = "SELECT last_value FROM linkgate.event_ids"
 
 
 def add_a_policy_key(sql, python):
-    with (python / "spi" / "deploy" / "policy.py").open("a") as file:
+    with (python / "jobs" / "deploy" / "policy.py").open("a") as file:
         file.write(
             "\n_append = lineage.append\n"
             "def _with_novelty(db, kind, body, *rest, **more):\n"
@@ -24,7 +24,7 @@ def add_a_policy_key(sql, python):
             "    return _append(db, kind, body, *rest, **more)\n"
             "lineage.append = _with_novelty\n"
         )
-    with (python / "spi" / "policies.py").open("a") as file:
+    with (python / "store" / "policies.py").open("a") as file:
         file.write(
             "\n_parse = parse\n"
             "def parse(document):\n"

@@ -5,7 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from linkgate.database import connect, scalar
 from linkgate.lifecycle.install import install
 from linkgate.lifecycle.status import status
-from linkgate.plpython.spi.layout import per_table_functions
+from linkgate.plpython.store.layout import per_table_functions
 from tests.support.ddl import drift
 from tests.support.links import TABLE, claim, deploy, events, insert, key, upsert
 from tests.support.tampering import guard_off

@@ -151,6 +151,7 @@ $$
     _refuse_rewriting_history()     -         -         -         -         -         -
     _regranted()                    -         -         -         -         -         -
     _revoke_all()                   -         -         -         -         -         -
+    _retry()                        -         -         -         -         -         -
     _run()                          -         -         -         -         -         -
     _settle()                       -         -         -         -         -         -
     _statement_to_read()            -         -         -         -         -         -

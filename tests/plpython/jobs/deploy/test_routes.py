@@ -5,7 +5,7 @@ import pytest
 
 from linkgate.database import connect, scalar
 from linkgate.lifecycle.detaching import attach, detach
-from linkgate.plpython.spi.layout import per_table_functions
+from linkgate.plpython.store.layout import per_table_functions
 from tests.support.ddl import assert_refused, drift, outcome
 from tests.support.links import TABLE, audit, claim, events, insert, stored
 
@@ -114,7 +114,7 @@ def test_a_writer_with_all_rights_finds_no_way_round(db, role):
         f" EXECUTE FUNCTION {function}('{TABLE}')"
         for function in ("linkgate._begin", "linkgate._judge", "linkgate._delete", FINISHER)
     ]
-    forging.append(f"SELECT linkgate._finish('{TABLE}', 'INSERT')")
+    forging.append(f"SELECT linkgate._finish('{TABLE}')")
     assert_refused(writer, [*forging, f"SELECT linkgate.detach('{TABLE}', 'mine')"], "42501")
 
     for name in ("lineage", "settings", "guarded_tables", "pg_trigger", "pg_class"):

@@ -3,7 +3,7 @@ from itertools import combinations
 
 import pytest
 
-from tests.support.signals import DAY, assess, scales, seen, signal, weigh
+from tests.support.signals import DAY, assess, seen, signal, weigh, weigher
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_whether_a_second_signal_counts(first, second, why_not):
 
 
 def test_distinct_origins():
-    strict = scales(distinct_origins=True)
+    strict = weigher(distinct_origins=True)
     assert not weigh(seen("a", origin="Tate"), seen("b", origin="tate"), on=strict).corroborated
     assert weigh(seen("a", origin="Tate"), seen("b"), on=strict).corroborated
 
@@ -50,8 +50,8 @@ def test_derivation_at_any_remove_and_through_signals_that_do_not_count():
 
 def test_256_signals_can_all_count():
     signals = [signal(f"s{n}") for n in range(256)]
-    assert weigh(*signals, on=scales(256)).corroborated
-    assert not weigh(*signals[1:], signal("s1"), on=scales(256)).corroborated
+    assert weigh(*signals, on=weigher(256)).corroborated
+    assert not weigh(*signals[1:], signal("s1"), on=weigher(256)).corroborated
 
 
 def test_a_search_that_runs_out_of_steps_fails_closed():
@@ -61,8 +61,8 @@ def test_a_search_that_runs_out_of_steps_fails_closed():
         a, b, c, d, x, y = (f"{letter}{ring}" for letter in "abcdxy")
         signals += [signal(a, origin=x), signal(a, origin=y), signal(b, origin=y)]
         signals += [signal(c, derived_from=[b, d]), signal(d, origin=x)]
-    assert weigh(*signals, on=scales(72, distinct_origins=True)).corroborated
-    too_many = scales(73, distinct_origins=True)
+    assert weigh(*signals, on=weigher(72, distinct_origins=True)).corroborated
+    too_many = weigher(73, distinct_origins=True)
     assert not weigh(*signals, on=too_many).corroborated
     assert "stopped at its limit" in assess(*signals, on=too_many)["to_earn"][0]
 
@@ -95,7 +95,7 @@ def most_independent(signals):
 
 def test_the_search_agrees_with_brute_force():
     rng = random.Random(2)
-    by_wanted = {wanted: scales(wanted, distinct_origins=True) for wanted in (2, 3, 4, 5)}
+    by_wanted = {wanted: weigher(wanted, distinct_origins=True) for wanted in (2, 3, 4, 5)}
     for _ in range(500):
         signals, derives = [], rng.choice([0, 0.4])
         for _ in range(rng.randint(2, 10)):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.signals import DAY, HOUR, NOW, SCALES, assess, scales, seen, signal, weigh
+from tests.support.signals import DAY, HOUR, NOW, WEIGHER, assess, seen, signal, weigh, weigher
 
 AGES = [(-300, 0, HOUR), (HOUR + 1, DAY), (DAY + 1, 90 * DAY, None), (90 * DAY + 1,)]
 AT_LEVEL = {
@@ -76,7 +76,7 @@ def test_compaction_then_origin_and_the_unsourced_level():
     assert weigh(seen("a", compacted=True)).level == "high"
     assert weigh(seen("a", origin="WEBFORUM")).level == "low"
     assert weigh(seen("a", origin="WEBFORUM", compacted=True)).level == "low"
-    assert weigh(signal("a"), on=scales(unsourced="low")).level == "low"
+    assert weigh(signal("a"), on=weigher(unsourced="low")).level == "low"
 
 
 @pytest.mark.parametrize(
@@ -108,5 +108,5 @@ def test_a_links_level_is_exact_on_the_decimals(verified, moderate, level, extra
         for weights, source in ((verified, fresh), (moderate, ""))
         for weight in weights.split()
     ]
-    weighing = SCALES.weigh(f"[{', '.join(items)}]", NOW)
+    weighing = WEIGHER.weigh(f"[{', '.join(items)}]", NOW)
     assert (weighing.errors, weighing.level) == ((), level)

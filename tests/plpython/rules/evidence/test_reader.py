@@ -5,7 +5,7 @@ import pytest
 
 from linkgate.plpython.rules.evidence.reader import MAX_BYTES, seconds_since_epoch
 from linkgate.plpython.rules.names import is_storable
-from tests.support.signals import DAY, NOW, SCALES, scales, seen, signal, weigh
+from tests.support.signals import DAY, NOW, WEIGHER, seen, signal, weigh, weigher
 
 
 def with_field(field):
@@ -13,7 +13,7 @@ def with_field(field):
 
 
 def errors(text):
-    return SCALES.weigh(text, NOW).errors
+    return WEIGHER.weigh(text, NOW).errors
 
 
 @pytest.mark.parametrize(
@@ -31,11 +31,11 @@ def errors(text):
     ],
 )
 def test_evidence_of_the_wrong_shape(text, start):
-    weighing = SCALES.weigh(text, NOW)
+    weighing = WEIGHER.weigh(text, NOW)
     (error,) = weighing.errors
     assert error.startswith(start)
     assert (weighing.empty, weighing.corroborated) == (False, False)
-    assessment = SCALES.assessment(text, NOW, "negligible")
+    assessment = WEIGHER.assessment(text, NOW, "negligible")
     assert [assessment[key] for key in ("level", "action", "errors")] == [
         "unknown",
         "abstain",
@@ -91,12 +91,12 @@ def test_a_bad_field_is_named_with_its_position(field):
 )
 def test_what_is_unusual_but_valid(field):
     for text in (with_field(field), f"\n {with_field(field)} "):
-        weighing = SCALES.weigh(text, NOW)
+        weighing = WEIGHER.weigh(text, NOW)
         assert (weighing.errors, weighing.level, weighing.corroborated) == ((), "moderate", True)
 
 
 def test_empty_evidence_is_no_error():
-    weighing = SCALES.weigh("[ ]", NOW)
+    weighing = WEIGHER.weigh("[ ]", NOW)
     assert (weighing.empty, weighing.errors, weighing.level) == (True, (), "unknown")
 
 
@@ -144,7 +144,7 @@ def test_any_text_is_weighed_and_the_short_way_agrees_with_the_analysis():
     shares = {"signal_name": 1, "weight": 1, "derived_from": 0.04, "compacted": 0.04}
     scraps = [*'[]{},:"\\\0\ud800é', "\\u0000", "null", "true", "e999", "-", ""]
     rng, valid = random.Random(3), 0
-    all_scales = [SCALES, scales(3, distinct_origins=True, unsourced="low")]
+    all_scales = [WEIGHER, weigher(3, distinct_origins=True, unsourced="low")]
     for _ in range(3000):
         items = [
             {
@@ -178,7 +178,7 @@ def test_bare_signals_as_jsonb_prints_them_agree_with_the_analysis():
     names = ["a", "A ", "b", "_", "full_name", "Surname", " ", "", "é", 'q\\"', "x" * 101]
     weights = ["0.5", "1", "12.25", "0.001", "0", "0.0", "-0.4", "-9", "01", "1.", "1e999"]
     weights += ["0." + "0" * 400 + "1", "9" * 400]
-    all_scales = [SCALES, scales(3), scales(unsourced="low"), scales(unsourced="unknown")]
+    all_scales = [WEIGHER, weigher(3), weigher(unsourced="low"), weigher(unsourced="unknown")]
     rng, corroborated = random.Random(4), 0
     for _ in range(3000):
         usual = rng.choice([4, 4, 99])

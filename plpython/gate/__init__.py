@@ -1,0 +1,1 @@
+"""The write path. `Statement.judge` is the way of one row."""

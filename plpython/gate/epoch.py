@@ -1,0 +1,62 @@
+"""The policy and factors in force, read from the lineage and checked against their hashes."""
+
+from ..pg.backend import Backend
+from ..pg.errors import BAD_ARGUMENT, GateError
+from ..rules.calibration.factors import FactorTable
+from ..rules.verdict import Rules
+from ..store import lineage, policies
+from ..store.layout import Layout
+from .judge import Judge
+
+# One statement, so one snapshot.
+_EPOCH_SQL = f"""
+    SELECT epoch, {policies.CURRENT_ID_SQL} AS policy,
+           ARRAY(SELECT event_id FROM linkgate.factor_heads) AS factors
+    FROM linkgate.settings
+"""
+
+
+class Epoch:
+    """Its `id` is that of the last event that changed how the gate judges."""
+
+    def __init__(self, db: Backend, before: "Epoch | None") -> None:
+        self._db = db
+        row = db.query(_EPOCH_SQL)[0]
+        if row["policy"] is None:
+            raise policies.no_policy()
+        self.id: int = row["epoch"]
+
+        # Ids are never used twice, so an event that passed its hash need not be read again.
+        ids = [row["policy"], *row["factors"]]
+        known = before._events if before else {}
+        fetched = lineage.read(db, [id for id in ids if id not in known])
+        self._events: dict[int, lineage.Event] = {id: known.get(id) or fetched[id] for id in ids}
+
+        self.deployed: policies.Deployed = (
+            before.deployed
+            if before and before.deployed.event_id == row["policy"]
+            else policies.from_event(self._events[row["policy"]])
+        )
+        self.policy = self.deployed.policy
+        heads = {id: self._events[id].body for id in row["factors"]}
+        try:
+            self.rules = Rules(self.policy, FactorTable(self.policy, heads))
+        except (KeyError, ValueError):
+            raise lineage.corrupt("the factors in force do not fit the policy") from None
+        self._judges: dict[str, Judge] = {}
+
+    def judge(self, name: str) -> Judge:
+        judge = self._judges.get(name)
+        if judge is None:
+            table = self.policy.tables.get(name)
+            if table is None:
+                guarded = ", ".join(self.policy.tables) or "none"
+                raise GateError(
+                    BAD_ARGUMENT,
+                    f"linkgate does not guard {name}",
+                    f"Add it to the policy, or name a guarded table: {guarded}.",
+                )
+            judge = self._judges[name] = Judge(
+                self._db, Layout(self._db, table), self.rules, self.id, self.deployed.version
+            )
+        return judge

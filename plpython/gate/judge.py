@@ -1,0 +1,102 @@
+"""Puts one table's claims to the rules of one epoch. It writes nothing."""
+
+import re
+from functools import lru_cache
+from time import time
+
+from ..pg.backend import Backend, Row
+from ..rules.claims import Claim, age_errors, field_errors, flag_errors, unix_seconds, wrong
+from ..rules.evidence import Weighing
+from ..rules.verdict import BLOCK, Rules, Stored, Verdict
+from ..store.layout import Layout
+from .rows import Decision, LinkRows
+from .writer import Writer
+
+_CACHED_CASES = 20_000
+_MAY_NOT_FIT_JSONB = re.compile(r"\\u|\d[eE][+-]?\d{4}|\d{999}")
+
+
+class Judge:
+    def __init__(
+        self, db: Backend, layout: Layout, rules: Rules, epoch: int, policy_version: int
+    ) -> None:
+        self.db, self.layout, self.rules, self.policy_version = db, layout, rules, policy_version
+        self.name, self.column = layout.name, layout.table.columns
+        self.rows = LinkRows(db, layout, epoch, policy_version)
+        self._roles = {name: m.roles for name, m in rules.policy.matchers.items() if m.roles}
+        self._has_raw_json = layout.columns[self.column["evidence"]].type == "json"
+        self._reviewed, self._flag = self.column["last_reviewed"], self.column["requires_review"]
+        # Keys and weights vary without end, but verdicts repeat.
+        self._decide = lru_cache(_CACHED_CASES)(self._decide_valid)
+
+    def verdict(
+        self,
+        row: Row,
+        claim: Claim,
+        weighing: Weighing,
+        stored: Stored | None,
+        now: float,
+        writer: Writer | None,
+    ) -> tuple[Verdict, Row]:
+        """The verdict, and the columns that would store it, which callers must not alter.
+
+        `row` gives what `claim` does not. Only a `writer`'s claim has its age and role checked.
+        """
+        score, tier, evidence, method, matcher, context = claim
+        errors = field_errors(score, tier, method, matcher, context)
+        errors += weighing.errors
+        limits = self.rules.policy.gate if writer else None
+        errors += age_errors(unix_seconds(row[self._reviewed]), now, limits)
+        if type(row[self._flag]) is not bool:
+            errors += flag_errors(row[self._flag])
+        for name in self.layout.table.key:
+            if row[name] is None:
+                errors.append(wrong(name, None, "given, as part of the link's key"))
+        if writer and matcher in self._roles:
+            errors += writer.role_errors(matcher, self._roles[matcher])
+        if self._has_raw_json:
+            errors += self._jsonb_errors(evidence)
+        if errors:
+            return Verdict(BLOCK, "invalid_fields", errors=tuple(errors)), {}
+        return self._decide(score, tier, matcher, context, weighing, stored)
+
+    def appraise(
+        self, row: Row, claim: Claim, writer: Writer | None = None, stored: Stored | None = None
+    ) -> Decision:
+        now = time()
+        weighing = self.rules.weigher.weigh(claim.evidence, now)
+        return Decision(row, claim, self.verdict(row, claim, weighing, stored, now, writer)[0], now)
+
+    def reappraise(self, stored: Row) -> Decision:
+        """What a stored row's raw claim would earn as a new link."""
+        return self.appraise(stored, self.rows.claimed(stored))
+
+    def _decide_valid(
+        self,
+        score: int,
+        tier: str,
+        matcher: str | None,
+        context: str | None,
+        weighing: Weighing,
+        stored: Stored | None,
+    ) -> tuple[Verdict, Row]:
+        verdict = self.rules.decide(score, tier, matcher, context, weighing)
+        if stored:
+            verdict = self.rules.against(verdict, stored)
+        columns = self.rows.first_version(score, tier, verdict) if verdict.step else {}
+        if columns and not stored:  # PostgreSQL parses each value again, so none is repeated
+            for field, claimed in (("confidence_score", score), ("confidence_tier", tier)):
+                if columns[self.column[field]] == claimed:
+                    del columns[self.column[field]]
+        return verdict, columns
+
+    def _jsonb_errors(self, evidence: str | None) -> list[str]:
+        """A json column takes text that the lineage's readers could not cast to jsonb."""
+        if evidence and _MAY_NOT_FIT_JSONB.search(evidence):
+            try:
+                self.db.query("SELECT $1::jsonb IS NULL", evidence)
+            except self.db.plpy.SPIError as error:
+                if getattr(error, "sqlstate", "")[:2] not in ("22", "54", "0A"):
+                    raise
+                return [f"evidence: cannot be held as jsonb ({error})"]
+        return []

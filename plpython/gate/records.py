@@ -1,0 +1,165 @@
+"""What is said and kept of a decision: its report, its audit row and its review item."""
+
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any
+
+from ..pg.backend import Row
+from ..pg.json_text import (
+    bounded,
+    evidence_json,
+    json_member,
+    json_members,
+    json_object,
+    plain,
+    row_members,
+    to_json,
+)
+from ..rules import reports
+from ..rules.claims import Claim
+from ..rules.lineage.events import audit_digest
+from ..rules.policy import GATE_FIELDS
+from ..rules.verdict import BLOCK, HOLD, STAGE, Verdict
+from ..store import lineage, review_items
+from ..store.audit import Attempt
+from .judge import Judge
+from .rows import Decision
+from .writer import Writer
+
+_EVENT_KINDS = {BLOCK: "block", STAGE: "stage", HOLD: "hold"}
+_CACHED_REFUSALS = 5000
+
+
+def report(judge: Judge, decision: Decision) -> dict[str, Any]:
+    row, claim, verdict, at, item = decision
+    return _report(judge, claim, verdict, at, item) | {"key": judge.layout.key_of(judge.db, row)}
+
+
+def attempt(
+    judge: Judge, writer: Writer, decision: Decision, *purpose: str, attempted: str | None = None
+) -> Attempt:
+    """A refused write's audit row and event. `attempted` stands in for the row, as JSON."""
+    row, claim, verdict, at, item = decision
+    key = to_json(judge.layout.key_of(judge.db, row))
+    evidence = evidence_json(claim.evidence, known_valid=verdict.step is not None)
+    if attempted is None:
+        column, values = judge.column, row.copy()
+        for field in (*GATE_FIELDS, "evidence"):
+            values.pop(column[field], None)
+        # An upsert's row holds a calibrated score by now.
+        values[column["confidence_score"]], values[column["confidence_tier"]] = claim[:2]
+        attempted = json_object(row_members(values), json_member(column["evidence"], evidence))
+    if item or verdict.errors or reports.explains_evidence(verdict):
+        told, logged = _members(judge, claim, verdict, at, item, purpose)
+    else:
+        without_evidence = Claim(claim.score, claim.tier, None, *claim[3:])
+        told, logged = _shared_members(judge, without_evidence, verdict, 0, None, purpose)
+    told = json_object(told, f'"key":{key}')
+    body = [logged, f'"audit":"{audit_digest(told, attempted)}"', writer.members]
+    return Attempt(
+        str(lineage.now()),
+        _EVENT_KINDS[verdict.action],
+        judge.name,
+        key,
+        json_object(*body, f'"evidence":{evidence}') if verdict.step else json_object(*body),
+        "" if claim.score is None else str(claim.score),
+        str(verdict.reason),
+        to_json(writer.who["role"]),
+        str(judge.policy_version),
+        told,
+        attempted,
+    )
+
+
+def hold(judge: Judge, old: Row, decision: Decision) -> int:
+    """Make the attempt its link's proposal. Needs the owner's rights, and the row locked."""
+    row, claim, verdict, *_ = decision
+    fields = set(judge.column.values())
+    proposal = {
+        **_claim_and_verdict(judge, claim, verdict),
+        "last_reviewed": row[judge.column["last_reviewed"]],
+        "columns": {
+            name: {"from": plain(old[name]), "to": plain(value)}
+            for name, value in row.items()
+            if name not in fields and plain(value) != plain(old[name])
+        },
+    }
+    members = {
+        "reason": verdict.reason,
+        "cause": judge.rows.cause(old, claim, verdict) or "claim",
+        "version": old[judge.column["link_version"]],
+    }
+    evidence = evidence_json(claim.evidence, known_valid=True)
+    text = json_object(json_members(proposal), json_member("evidence", evidence))
+    return review_items.enqueue(judge.db, judge.name, _key(judge, row), members, text)
+
+
+def legacy(judge: Judge, decision: Decision) -> None:
+    """Log and queue a row that failed adoption. Needs the owner's rights."""
+    row, claim, verdict, *_ = decision
+    db, key = judge.db, _key(judge, row)
+    stored = {
+        "confidence_score": claim.score,
+        "confidence_tier": claim.tier,
+        "match_method": claim.method,
+        "matcher": claim.matcher,
+        "context": claim.context,
+        "evidence": claim.evidence and sha256(claim.evidence.encode()).hexdigest(),
+    }
+    body = {"reason": verdict.reason, "errors": bounded(list(verdict.errors)), "version": 1}
+    lineage.append(db, "legacy", {**body, "stored": stored}, judge.name, key)
+    if review_items.item_of(db, judge.name, key) is None:
+        review_items.enqueue(db, judge.name, key, {"reason": verdict.reason, "cause": "adoption"})
+
+
+def _report(
+    judge: Judge, claim: Claim, verdict: Verdict, at: float, item: int | None
+) -> dict[str, Any]:
+    result = reports.report(judge.rules, claim, verdict, at)
+    if item is not None:
+        result["review_item"] = item
+    return result | {"table": judge.name}
+
+
+def _members(
+    judge: Judge,
+    claim: Claim,
+    verdict: Verdict,
+    at: float,
+    item: int | None,
+    purpose: tuple[str, ...],
+) -> tuple[str, str]:
+    """Those of a refusal's report and of its event that do not name the link."""
+    body: dict[str, Any] = {"reason": verdict.reason}
+    if verdict.step:
+        body |= _claim_and_verdict(judge, claim, verdict, *purpose)
+    else:  # no claimed_score or stamp gives these
+        body |= {"attempted_score": claim.score, "policy_version": judge.policy_version}
+    return json_members(_report(judge, claim, verdict, at, item)), json_members(body)
+
+
+# Most refusals differ only in their key and evidence.
+_shared_members = lru_cache(_CACHED_REFUSALS)(_members)
+
+
+def _claim_and_verdict(
+    judge: Judge, claim: Claim, verdict: Verdict, *purpose: str
+) -> dict[str, Any]:
+    """The members of an event that give a valid claim, but for its evidence."""
+    members = {
+        "matcher": claim.matcher,
+        "context": claim.context,
+        "method": claim.method,
+        "claimed_score": claim.score,
+        "claimed_tier": None if claim.tier == verdict.tier else claim.tier,
+        "score": verdict.score,
+        "tier": verdict.tier,
+        "level": verdict.level,
+        "stamp": judge.rows.stamp(verdict, *purpose),
+    }
+    return {name: value for name, value in members.items() if value is not None}
+
+
+def _key(judge: Judge, row: Row) -> str:
+    """Spelling a key can touch a user's types, which the owner must not."""
+    return to_json(judge.db.as_proxy(lambda: judge.layout.key_of(judge.db, row)))

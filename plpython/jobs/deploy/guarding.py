@@ -1,0 +1,228 @@
+"""Puts a table under the gate, and takes it out again, for a while or for good, with every row."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ...pg.backend import Backend
+from ...pg.errors import BAD_ARGUMENT, CANNOT_GUARD, GateError, required
+from ...rules.link_keys import quote
+from ...rules.policy import Table
+from ...rules.shards import route_table
+from ...store import lineage, policies
+from ...store.layout import Layout, name_of, per_table_functions
+from . import guardable, shards, table_objects
+from .guardable import BOOKKEEPING, FIELD_TYPES, require_guardable
+from .table_objects import published_view
+
+# True while linkgate runs DDL of its own. It is in this backend's memory, out of SQL's reach.
+own_ddl = False
+
+
+def find(db: Backend, table: Table) -> Layout | None:
+    """None where the table is gone."""
+    exists = db.scalar(
+        "SELECT true FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace"
+        " WHERE nspname = $1::name AND relname = $2::name AND relkind IN ('r', 'p')",
+        table.schema,
+        table.relation,
+    )
+    return Layout(db, table) if exists else None
+
+
+def is_detached(db: Backend, name: str) -> bool | None:
+    """None where the table is not guarded at all."""
+    sql = "SELECT detached FROM linkgate.guarded_tables WHERE name = $1"
+    detached: bool | None = db.scalar(sql, name)
+    return detached
+
+
+def require_room(db: Backend, layout: Layout) -> None:
+    """The checks that can be made without touching the table."""
+    require_guardable(db, layout)
+    if db.as_superuser(lambda: db.scalar("SELECT to_regclass($1)", published_view(layout))):
+        raise GateError(
+            CANNOT_GUARD,
+            f"the name {published_view(layout)} is taken",
+            "linkgate needs it for the readers' view. Rename what has it, and deploy again.",
+        )
+
+
+def guard(db: Backend, table: Table) -> None:
+    """Needs the owner's rights and the policy lock."""
+    layout = Layout(db, table)
+    require_room(db, layout)
+    missing = [
+        f"ADD COLUMN {layout.field(field)} {type}"
+        for field, (type, _) in FIELD_TYPES.items()
+        if table.columns[field] not in layout.columns
+    ]
+    had_stamps = table.columns["link_stamp"] in layout.columns
+    if missing:
+        execute(db, [f"ALTER TABLE {layout.sql_name} {', '.join(missing)}"])
+    layout = Layout(db, table)
+    put_objects(db, layout)
+    require_guardable(db, layout)  # again, now that the table is locked
+    any_row = f"SELECT EXISTS (SELECT FROM {layout.sql_name} WHERE "
+    stamped = f"num_nonnulls({', '.join(map(layout.field, BOOKKEEPING))}) > 0"
+    if had_stamps and db.as_proxy(lambda: db.scalar(f"{any_row}{stamped})")):
+        drops = ", ".join(f"DROP COLUMN IF EXISTS {layout.field(field)}" for field in BOOKKEEPING)
+        raise GateError(
+            CANNOT_GUARD,
+            f"{layout.name} has values in the gate's own columns that this lineage did not write",
+            "Drop those columns, or map the gate's to other names in the policy.",
+            f"ALTER TABLE {layout.name} {drops};",
+        )
+    _enter(db, table, has_rows=db.as_proxy(lambda: db.scalar(f"{any_row}true)")))
+    record_types(db, layout)
+
+
+def _enter(db: Backend, table: Table, has_rows: bool) -> None:
+    event = _log(db, table, "guard", has_rows=has_rows)
+    db.query("INSERT INTO linkgate.guarded_tables VALUES ($1, $2)", table.name, event)
+
+
+def put_objects(db: Backend, layout: Layout, detached: bool = False) -> list[str]:
+    """Create or repair what the gate keeps on the table. Locks nothing if nothing is wrong."""
+    if not detached:
+        with _past_the_guard():
+            shards.prepare(db, layout)
+    drift = table_objects.drift(db, layout, detached)
+    execute(db, (statement for each in drift for statement in each.repair))
+    return [each.problem for each in drift]
+
+
+def record_types(db: Backend, layout: Layout) -> None:
+    if db.query(
+        "UPDATE linkgate.guarded_tables SET type_facts = $2"
+        " WHERE name = $1 AND type_facts <> $2 RETURNING true",
+        layout.name,
+        guardable.type_facts(db, layout),
+    ):
+        outdate_snapshots(db)
+
+
+def outdate_snapshots(db: Backend) -> None:
+    """DDL under a snapshot older than this gets 40001 from the guard, not an old answer."""
+    db.lock("guarded tables")
+
+
+def unguard(db: Backend, table: Table) -> None:
+    """Rows keep their verdict and claimed score. What ties them to the lineage goes."""
+    layout = find(db, table)
+    triggers = table_objects.triggers_of(db, table.name, layout.oid if layout else 0)
+    # A table that was renamed while detached is known by its triggers.
+    renamed = {t["relation"] for t in triggers if not t["on_partition"]}
+    definer, finisher = per_table_functions(table.name)
+    statements = [table_objects.drop_trigger(each) for each in triggers]
+    statements += [
+        f"DROP VIEW IF EXISTS {quote(table.schema)}.{quote(table.relation + '_published')}",
+        f"DROP FUNCTION IF EXISTS {definer}()",
+        f"DROP FUNCTION IF EXISTS {finisher}() CASCADE",  # only a stray trigger could use it
+        f"DROP TABLE IF EXISTS {route_table(table.name)}",
+    ]
+    for name in [layout.sql_name] if layout else renamed:
+        statements += [
+            f"DROP POLICY IF EXISTS {table_objects.AUDIT_POLICY} ON {name}",
+            f"DROP POLICY IF EXISTS {quote(table_objects.PIN_POLICY)} ON {name}",
+            f"REVOKE ALL ON {name}"
+            " FROM linkgate_proxy, linkgate_publisher, linkgate_auditor, linkgate_admin",
+            f"ALTER TABLE {name} "
+            + ", ".join(f"DROP COLUMN IF EXISTS {quote(table.columns[f])}" for f in BOOKKEEPING),
+        ]
+    db.query("DELETE FROM linkgate.guarded_tables WHERE name = $1", table.name)
+    execute(db, statements)
+    db.query("DELETE FROM linkgate.review_items WHERE link_table = $1", table.name)
+    _log(db, table, "unguard")
+
+
+def detach(db: Backend, oid: str | None, note: str | None) -> dict[str, Any]:
+    """Free the table for any DDL, and refuse every write to it until it is attached."""
+    note = required(note, "note")
+    layout = _named(db, oid)
+    changed = not is_detached(db, layout.name)
+    if changed:
+        put_objects(db, layout, detached=True)
+        drop_route = f"DROP TABLE IF EXISTS {route_table(layout.name)}"  # it has the key's types
+        execute(db, [*table_objects.free_columns(db, layout), drop_route])
+        _set_detached(db, layout.table, True, note)
+    return {"table": layout.name, "detached": True, "changed": changed}
+
+
+def attach(db: Backend, oid: str | None, note: str | None) -> dict[str, Any]:
+    note = required(note, "note")
+    layout = _named(db, oid)
+    changed = bool(is_detached(db, layout.name))
+    if changed:
+        execute(db, [f"LOCK TABLE {layout.sql_name}"])
+        layout = Layout(db, layout.table)
+        require_guardable(db, layout, again=True)
+        put_objects(db, layout)
+        record_types(db, layout)
+        _set_detached(db, layout.table, False, note)
+    return {"table": layout.name, "detached": False, "changed": changed}
+
+
+def repair(db: Backend, table: Table) -> list[str]:
+    """For `install`. Returns what was wrong."""
+    layout, detached = find(db, table), is_detached(db, table.name)
+    if detached is None:  # an uninstall kept the lineage
+        if layout:
+            guard(db, table)
+            return [f"{table.name} was not guarded"]
+        _enter(db, table, has_rows=False)
+    if layout is None:
+        if detached:
+            return []
+        _set_detached(db, table, True, "install found the table gone")
+        return [f"{table.name} is gone, and now counts as detached"]
+    if not detached:
+        require_guardable(db, layout, again=True)
+        record_types(db, layout)
+    return put_objects(db, layout, bool(detached))
+
+
+def _named(db: Backend, oid: str | None) -> Layout:
+    policies.lock(db)
+    name, tables = name_of(db, oid), policies.current(db).policy.tables
+    if name not in tables:
+        raise GateError(
+            BAD_ARGUMENT,
+            f"linkgate does not guard {name}",
+            f"Name a guarded table: {', '.join(tables) or 'there is none'}.",
+        )
+    return Layout(db, tables[name])
+
+
+def _set_detached(db: Backend, table: Table, detached: bool, note: str) -> None:
+    db.query(
+        "UPDATE linkgate.guarded_tables SET detached = $2 WHERE name = $1", table.name, detached
+    )
+    _log(db, table, "detach" if detached else "attach", note=note)
+
+
+def _log(db: Backend, table: Table, action: str, **members: Any) -> int:
+    event = lineage.append(db, "guard", {"action": action, **members}, table.name)
+    policies.advance_epoch(db, event)
+    outdate_snapshots(db)
+    return event
+
+
+def execute(db: Backend, statements: Iterable[str]) -> None:
+    """As a superuser and past the DDL guard, so only for DDL that runs no user's code."""
+    if not (script := list(statements)):
+        return
+    quiet = "SET LOCAL client_min_messages = warning"
+    restore = f"SET LOCAL client_min_messages = {db.scalar('SHOW client_min_messages')}"
+    with _past_the_guard():
+        db.as_superuser(lambda: [db.plpy.execute(each) for each in (quiet, *script, restore)])
+
+
+@contextmanager
+def _past_the_guard() -> Iterator[None]:
+    global own_ddl
+    own_ddl = True
+    try:
+        yield
+    finally:
+        own_ddl = False

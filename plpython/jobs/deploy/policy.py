@@ -1,0 +1,221 @@
+"""Puts a policy, or new gate code, in force."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from ...pg.backend import Backend
+from ...pg.errors import (
+    AUDIT_UNAVAILABLE,
+    BAD_ARGUMENT,
+    BAD_POLICY,
+    CANNOT_GUARD,
+    NEEDS_AMENDMENT,
+    NOT_ALLOWED,
+    STALE_DEPLOY,
+    GateError,
+    required,
+)
+from ...pg.second_connection import ConnectionDown, SecondConnection
+from ...rules.policy import Policy, PolicyError, Table, parse
+from ...rules.policy.changes import changes
+from ...store import fences, lineage, policies
+from ...store.layout import Layout
+from ..calibration import cycles
+from . import ddl_guard, guarding
+
+
+def deploy(
+    db: Backend,
+    document: str | None,
+    reason: str | None,
+    amend: str | None,
+    replaces: str | None,
+    source: str | None,
+) -> dict[str, Any]:
+    policy = read_policy(document)
+    reason = required(reason, "reason")
+    policies.lock(db)
+    before = policies.latest(db)
+    version = before.version if before else 0
+    differences = changes(before.policy if before else None, policy)
+    if not differences:
+        return {"version": version, "changed": False, "amendment": False, "changes": []}
+    if replaces is not None and int(replaces) != version:
+        raise GateError(
+            STALE_DEPLOY,
+            f"this deploy was planned against policy version {replaces}, but {version} is in force",
+            "See what changed with `linkgate policy log`, merge it in and deploy again.",
+        )
+    loosened = [f"{change.key}: {change.why}" for change in differences if change.amendment]
+    if loosened and amend != "true":
+        raise GateError(
+            NEEDS_AMENDMENT,
+            "this policy loosens the gate",
+            "If that is meant, deploy it with --amend (in SQL, amend => true).",
+            "\n".join(loosened),
+        )
+
+    _prove_audit(db, policy)
+    summary = {
+        "version": version + 1,
+        "amendment": bool(loosened),
+        "changes": [asdict(change) for change in differences],
+    }
+    event = lineage.append(
+        db, "policy", {**summary, "reason": reason, "document": policy.document, "source": source}
+    )
+    policies.advance_epoch(db, event)
+    cycles.on_deploy(db, before, policies.Deployed(event, version + 1, policy))
+    _change_tables(db, before.policy.tables if before else {}, policy.tables)
+    fences.put_up(db, fences.policy(version + 1))
+    return {**summary, "changed": True}
+
+
+def installed(db: Backend, release: str | None) -> list[str]:
+    """The end of an install. Logs `release` if given, and returns what it repaired."""
+    policies.lock(db)
+    if release:
+        event = lineage.append(db, "install", {"code": db.code_hash, **json.loads(release)})
+        policies.advance_epoch(db, event)
+        guarding.outdate_snapshots(db)
+    strays = ddl_guard.strays(db)
+    guarding.execute(db, (f"DROP {name}" for name in strays))
+    repairs = [f"{name} is stray" for name in strays]
+    deployed = policies.latest(db)
+    if deployed:
+        _prove_audit(db, deployed.policy, installing=True)
+        for table in deployed.policy.tables.values():
+            repairs += guarding.repair(db, table)
+    return repairs
+
+
+def uninstalling(db: Backend) -> list[str]:
+    """Frees every table. The policy stays, so a later install guards them again."""
+    policies.lock(db)
+    deployed = policies.latest(db)
+    tables = deployed.policy.tables if deployed else {}
+    for table in tables.values():
+        guarding.unguard(db, table)
+    guarding.execute(db, (f"DROP {name}" for name in ddl_guard.strays(db)))
+    return list(tables)
+
+
+def become_shard(db: Backend, name: str | None, remainder: str, modulus: str) -> dict[str, Any]:
+    wanted = {
+        "name": required(name, "shard's name"),
+        "remainder": int(remainder),
+        "modulus": int(modulus),
+    }
+    policies.lock(db)
+    db.query(
+        "INSERT INTO linkgate.shard VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", *wanted.values()
+    )
+    found = db.query("SELECT name, remainder, modulus FROM linkgate.shard")[0]
+    if found != wanted:
+        raise GateError(
+            BAD_ARGUMENT,
+            "this database is already shard {name}, remainder {remainder} of {modulus}".format(
+                **found
+            ),
+            "Correct the list of shards. Links cannot move between shards and keep their history.",
+        )
+    deployed = policies.latest(db)
+    for table in deployed.policy.tables.values() if deployed else ():
+        guarding.repair(db, table)
+    return found
+
+
+def read_policy(document: str | None) -> Policy:
+    hint = "`linkgate policy check` finds these with no database."
+    try:
+        return parse(json.loads(document or "null"))
+    except PolicyError as error:
+        raise GateError(BAD_POLICY, "the policy is not valid", hint, str(error)) from None
+    except (RecursionError, ValueError):
+        problem = "It holds a number too large, or nesting too deep, to read."
+        raise GateError(BAD_POLICY, "the policy is not valid", hint, problem) from None
+
+
+def _change_tables(db: Backend, before: dict[str, Table], after: dict[str, Table]) -> None:
+    for name in sorted(before.keys() | after.keys()):
+        old, new = before.get(name), after.get(name)
+        if old and new:
+            require_same_shape(db, old, new)
+        elif new:
+            require_ownership(db, new)
+            guarding.guard(db, new)
+        elif old:
+            if guarding.find(db, old):  # a table that is gone has no owner to ask
+                require_ownership(db, old)
+            guarding.unguard(db, old)
+
+
+def require_same_shape(db: Backend, old: Table, new: Table) -> None:
+    if old.key != new.key:
+        raise GateError(
+            CANNOT_GUARD,
+            f"the key of {new.name} cannot change while it is guarded",
+            "Deploy a policy without the table, then one with it, and adopt its rows.",
+        )
+    if old.columns != new.columns:
+        if not guarding.is_detached(db, new.name):
+            raise GateError(
+                CANNOT_GUARD,
+                f"the columns of {new.name} cannot change while it is guarded and attached",
+                "Run `linkgate detach`, rename them, deploy, then run `linkgate attach`.",
+            )
+        require_ownership(db, new)
+
+
+def require_ownership(db: Backend, table: Table) -> None:
+    """Guarding alters a table and publishes its keys, which linkgate_admin alone may not do."""
+    role = lineage.who(db)["role"]
+    owner = db.scalar(
+        "SELECT relowner::regrole FROM pg_class"
+        " WHERE oid = $1::oid AND NOT pg_has_role($2::name, relowner, 'USAGE')",
+        Layout(db, table).oid,
+        role,
+    )
+    if owner:
+        raise GateError(
+            NOT_ALLOWED,
+            f"role {role} does not own {table.name}",
+            f"To guard or unguard it, deploy as a member of {owner} or as a superuser.",
+        )
+
+
+def audit_problem(db: Backend) -> str | None:
+    """Why the second connection cannot be opened just now."""
+    try:
+        SecondConnection(db, db.scalar("SELECT audit_role FROM linkgate.settings")).close()
+    except ConnectionDown as down:
+        return str(down)
+    return None
+
+
+def require_audit(db: Backend, policy: Policy, installing: bool = False) -> str | None:
+    """Why durable audit does not work, where the policy can do without it.
+
+    Under "auto", only an install gives up an audit that has worked here. Otherwise a deploy that
+    met a moment's shortage of connections would turn it off for good.
+    """
+    problem = None if policy.gate.audit == "transactional" else audit_problem(db)
+    worked = not installing and db.scalar(
+        "SELECT audit_proven_on = system_identifier FROM linkgate.settings, pg_control_system()"
+    )
+    if problem and (policy.gate.audit == "durable" or worked):
+        raise GateError(
+            AUDIT_UNAVAILABLE, "durable audit does not work", ConnectionDown.HINT, problem
+        )
+    return problem
+
+
+def _prove_audit(db: Backend, policy: Policy, installing: bool = False) -> None:
+    problem = require_audit(db, policy, installing)
+    db.query(
+        "UPDATE linkgate.settings SET audit_problem = $1, audit_proven_on ="
+        " (SELECT system_identifier FROM pg_control_system() WHERE $2)",
+        problem,
+        problem is None and policy.gate.audit != "transactional",
+    )

@@ -1,0 +1,49 @@
+"""Keeps a shard to its own links. One written elsewhere would start again with no history."""
+
+from ...pg.backend import Backend
+from ...pg.errors import CANNOT_GUARD, GateError
+from ...rules.link_keys import quote
+from ...rules.shards import HASHABLE, belongs_sql, route_table
+from ...store.layout import Layout
+
+
+def prepare(db: Backend, layout: Layout) -> None:
+    """Creates what the trigger needs, unless the table holds another shard's links."""
+    route = route_table(layout.name)
+    if layout.shard is None or db.scalar("SELECT to_regclass($1)", route):
+        return
+    for column in layout.key_columns:
+        if column.type not in HASHABLE:
+            raise GateError(
+                CANNOT_GUARD,
+                f"{layout.name} cannot be sharded by {column.name}, which is {column.declared}",
+                f"Servers may hash that type differently. Use one of {', '.join(HASHABLE)}.",
+            )
+    key = ", ".join(map(quote, layout.table.key))
+    columns = ", ".join(f"{quote(c.name)} {c.base_type}" for c in layout.key_columns)
+    db.as_superuser(
+        lambda: db.plpy.execute(
+            f"LOCK TABLE {layout.sql_name} IN SHARE ROW EXCLUSIVE MODE;"
+            f" CREATE TABLE {route} ({columns}, PRIMARY KEY ({key})) PARTITION BY HASH ({key});"
+            f" ALTER TABLE {route} OWNER TO linkgate_owner;"
+            f" GRANT SELECT ON {route} TO linkgate_auditor, linkgate_admin;"
+            f" GRANT USAGE ON SCHEMA {quote(layout.table.schema)} TO linkgate_proxy;"
+            f" GRANT SELECT ON {layout.sql_name} TO linkgate_proxy"
+        )
+    )
+    select = (
+        f"SELECT {layout.key_sql('link')} AS key FROM {layout.sql_name} AS link"
+        f" WHERE NOT {belongs(layout, 'link')} LIMIT 1"
+    )
+    if strays := db.as_proxy(lambda: db.query_once(select)):
+        raise GateError(
+            CANNOT_GUARD,
+            f"{layout.name} holds links of another shard, such as {strays[0]['key']}",
+            "Start from empty tables, and fill them with `linkgate load --shards`.",
+        )
+
+
+def belongs(layout: Layout, row: str) -> str:
+    assert layout.shard
+    key = (f"{row}.{quote(name)}" for name in layout.table.key)
+    return belongs_sql(layout.name, layout.shard["modulus"], layout.shard["remainder"], key)

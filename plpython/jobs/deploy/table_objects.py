@@ -1,0 +1,309 @@
+"""What the gate keeps on a table: triggers, a view, two functions and rights.
+
+The DDL guard, `status` and `install` all ask `drift`, so they cannot disagree.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...pg.backend import Backend, Row
+from ...rules.link_keys import literal, quote
+from ...store.layout import Layout
+from . import templates
+from .guardable import TREE_SQL, TRIGGER_PREFIX, protected_columns
+
+AUDIT_POLICY = "linkgate_auditor_reads"
+# PostgreSQL itself refuses to retype a column that a policy uses, and its error quotes this name.
+PIN_POLICY = "linkgate: call linkgate.detach() to change this column"
+READERS = ("linkgate_reader", "linkgate_reviewer", "linkgate_auditor", "linkgate_admin")
+_AUDITORS = ("linkgate_admin", "linkgate_auditor")
+_PUBLISHED_FIELDS = ("confidence_score", "confidence_tier", "requires_review")
+_PINNED_PATH = "search_path=pg_catalog, pg_temp"
+_SPELLING = re.compile(
+    r"""E(?=')|pg_catalog\.|::(?:character varying|[\w."]+)|["'()\s;\\]""",
+)
+
+
+class Drift(NamedTuple):
+    problem: str
+    repair: list[str]
+    moved: str | None = None  # a partition that has come with no triggers, or left with them
+    stray: bool = False
+    reowned: bool = False
+
+
+class _Function(NamedTuple):
+    name: str
+    returns: str
+    language: str
+    settings: list[str]
+    body: str
+    owner: str | None  # None for the table's
+    callers: list[str]
+
+
+def published_view(layout: Layout) -> str:
+    return f"{quote(layout.table.schema)}.{quote(layout.table.relation + '_published')}"
+
+
+def drift(db: Backend, layout: Layout, detached: bool) -> list[Drift]:
+    found = [
+        each
+        for function in _wanted_functions(db, layout, detached)
+        for each in _of_function(db, layout, function)
+    ]
+    found += _of_triggers(db, layout, detached)
+    if not detached:
+        found += [*_of_policies(db, layout), *_of_rights(db, layout), *_of_view(db, layout)]
+    return found
+
+
+def triggers_of(db: Backend, name: str, oid: int = 0) -> list[Row]:
+    """The gate's triggers on that table, and those elsewhere that still name it."""
+    return list(
+        db.query(
+            "SELECT tgrelid::regclass::text AS relation, tgname::text AS name, tgenabled,"
+            " (SELECT relispartition FROM pg_class WHERE oid = tgrelid) AS on_partition,"
+            " pg_get_triggerdef(oid) AS definition"
+            " FROM pg_trigger WHERE starts_with(tgname, $2) AND tgparentid = 0 AND"
+            f" (tgrelid IN ({TREE_SQL}) OR tgrelid IN (SELECT tgrelid FROM pg_trigger"
+            "  WHERE starts_with(tgname, $2) AND tgargs = linkgate._trigger_argument($3)))"
+            " ORDER BY 1, 2",
+            oid,
+            TRIGGER_PREFIX,
+            name,
+        )
+    )
+
+
+def drop_trigger(trigger: Row) -> str:
+    return f"DROP TRIGGER {quote(trigger['name'])} ON {trigger['relation']}"
+
+
+def free_columns(db: Backend, layout: Layout) -> list[str]:
+    """Let columns be retyped. The view stays, for its grants and dependants, but is unreadable."""
+    statements = [f"DROP POLICY IF EXISTS {quote(PIN_POLICY)} ON {layout.sql_name}"]
+    if view := _view(db, layout):
+        nulls = ", ".join(f"NULL::{type} AS {quote(name)}" for name, type in _columns(db, view))
+        statements.append(
+            f"CREATE OR REPLACE VIEW {published_view(layout)} WITH (security_barrier) AS"
+            f" SELECT {nulls} WHERE linkgate._refuse_detached({literal(layout.name)})"
+        )
+    return statements
+
+
+def _of_triggers(db: Backend, layout: Layout, detached: bool) -> Iterator[Drift]:
+    """Each partition has triggers of its own. PostgreSQL would copy a parent's row triggers, but
+    only for a role that may execute the gate's functions, and so could forge events."""
+    live = {(t["relation"], t["name"]): t for t in triggers_of(db, layout.name, layout.oid)}
+    with_triggers = {relation for relation, _ in live}
+    tree = db.query(
+        "SELECT oid::regclass::text AS name, relispartition, relkind FROM pg_class"
+        f" WHERE oid IN ({TREE_SQL}) AND relkind IN ('r', 'p') ORDER BY 2, 1",
+        layout.oid,
+    )
+    for relation, is_partition, kind in (row.values() for row in tree):
+        moved = relation if is_partition and relation not in with_triggers else None
+        wanted = templates.triggers(db, layout, relation, detached, with_rows=kind != "p")
+        for name, definition in wanted.items():
+            # session_replication_role = replica would skip a trigger that is merely enabled.
+            enable = f"ALTER TABLE {relation} ENABLE ALWAYS TRIGGER {quote(name)}"
+            create = [f"CREATE OR REPLACE {definition}", enable]
+            what, trigger = f"trigger {name} on {relation}", live.pop((relation, name), None)
+            if trigger is None:
+                yield Drift(f"{what} is missing", create, moved)
+            elif _plain(trigger["definition"]) != _plain(f"CREATE {definition}"):
+                yield Drift(f"{what} is changed", create)
+            elif trigger["tgenabled"] != "A":
+                yield Drift(f"{what} is not enabled always", [enable])
+    members = {row["name"] for row in tree}
+    for (relation, name), trigger in live.items():
+        problem = f"trigger {name} on {relation} is not one that the gate wants there"
+        moved = None if relation in members else relation
+        yield Drift(problem, [drop_trigger(trigger)], moved, stray=True)
+
+
+def _plain(sql: str) -> str:
+    """Without the quotes, brackets and casts in which servers' versions and settings differ."""
+    return _SPELLING.sub("", sql).lower()
+
+
+def _wanted_functions(db: Backend, layout: Layout, detached: bool) -> Iterator[_Function]:
+    yield _Function(
+        name=layout.definer_name,
+        returns="void",
+        language="sql",
+        settings=[_PINNED_PATH],
+        body="SELECT linkgate._as_caller()",
+        owner=None,
+        callers=["linkgate_proxy"],
+    )
+    if not detached:  # or its columns may be missing
+        yield _Function(
+            name=layout.finisher_name,
+            returns="trigger",
+            language="plpgsql",
+            # Its plans last, so none may suit only the few rows that it first met.
+            settings=[
+                _PINNED_PATH,
+                "plan_cache_mode=force_generic_plan",
+                "enable_seqscan=off",
+                "enable_nestloop=off",
+                "jit=off",
+            ],
+            body=templates.finisher(db, layout),
+            owner="linkgate_owner",
+            callers=[],
+        )
+
+
+def _of_function(db: Backend, layout: Layout, wanted: _Function) -> Iterator[Drift]:
+    function = f"{wanted.name}()"
+    row = db.query(
+        """SELECT owner::text, proowner = owner AS owned, prorettype = $3::regtype AS fits,
+                  prosrc = $4 AND prosecdef AND provolatile = 'v' AND proparallel = 'u'
+                  AND prolang = (SELECT oid FROM pg_language WHERE lanname = $5::name)
+                  AND proconfig = $6 AS intact,
+                  ARRAY(SELECT grantee::regrole::text
+                        FROM aclexplode(coalesce(proacl, acldefault('f', proowner)))
+                        WHERE grantee <> proowner) AS callers
+           FROM pg_class CROSS JOIN coalesce($7::regrole, relowner::regrole) AS owner
+           LEFT JOIN pg_proc
+             ON pronamespace = 'linkgate'::regnamespace AND proname = $2::name AND pronargs = 0
+           WHERE pg_class.oid = $1::oid""",
+        layout.oid,
+        wanted.name.removeprefix("linkgate."),
+        wanted.returns,
+        wanted.body,
+        wanted.language,
+        wanted.settings,
+        wanted.owner,
+    )[0]
+    own = f"ALTER FUNCTION {function} OWNER TO {row['owner']}"
+    if not (row["fits"] and row["intact"]) or row["callers"] != wanted.callers:
+        settings = " ".join(f"SET {setting}" for setting in wanted.settings)
+        repair = [
+            *([] if row["fits"] else [f"DROP FUNCTION IF EXISTS {function}"]),
+            f"CREATE OR REPLACE FUNCTION {function} RETURNS {wanted.returns}"
+            f" LANGUAGE {wanted.language} SECURITY DEFINER {settings} AS {literal(wanted.body)}",
+            own,
+            f"SELECT linkgate._revoke_all({literal(function)})",
+            *(f"GRANT EXECUTE ON FUNCTION {function} TO {role}" for role in wanted.callers),
+        ]
+        yield Drift(f"function {function} is missing, changed or regranted", repair)
+    elif not row["owned"]:
+        owner = wanted.owner or "the table's owner"
+        problem = f"function {function} does not belong to {owner}"
+        yield Drift(problem, [own], reowned=wanted.owner is None)
+
+
+def _of_policies(db: Backend, layout: Layout) -> Iterator[Drift]:
+    columns = ", ".join(map(quote, protected_columns(layout)))
+    wanted = {
+        AUDIT_POLICY: (_AUDITORS, "true"),
+        # The proxy bypasses row-level security, so this is never evaluated.
+        PIN_POLICY: (("linkgate_proxy",), f"num_nulls({columns}) >= 0"),
+    }
+    rows = db.query(
+        "SELECT polname::text, pg_get_expr(polqual, polrelid) AS condition,"
+        " ARRAY(SELECT unnest(polroles)::regrole::text ORDER BY 1) AS roles"
+        " FROM pg_policy WHERE polrelid = $1::oid AND polcmd = 'r' AND polpermissive",
+        layout.oid,
+    )
+    live = {row["polname"]: (tuple(row["roles"]), _plain(row["condition"] or "")) for row in rows}
+    for name, (roles, condition) in wanted.items():
+        if live.get(name) != (roles, _plain(condition)):
+            policy = f"{quote(name)} ON {layout.sql_name}"
+            repair = [
+                f"DROP POLICY IF EXISTS {policy}",
+                f"CREATE POLICY {policy} FOR SELECT TO {', '.join(roles)} USING ({condition})",
+            ]
+            yield Drift(f"policy {quote(name)} is missing or changed", repair)
+
+
+def _of_rights(db: Backend, layout: Layout) -> Iterator[Drift]:
+    table, schema = layout.sql_name, f"SCHEMA {quote(layout.table.schema)}"
+    rows = db.query(
+        """SELECT grantee::regrole::text, privilege_type, name FROM (
+               SELECT relacl, '' FROM pg_class WHERE oid = $1::oid
+               UNION ALL SELECT nspacl, '' FROM pg_namespace WHERE nspname = $2::name
+               UNION ALL SELECT attacl, attname::text FROM pg_attribute WHERE attrelid = $1::oid
+           ) AS object (acl, name), aclexplode(acl)""",
+        layout.oid,
+        layout.table.schema,
+    )
+    held = {tuple(row.values()) for row in rows}
+    wanted = [
+        *((role, "USAGE", schema, []) for role in ("linkgate_proxy", *READERS)),
+        *(("linkgate_proxy", each, table, []) for each in ("SELECT", "INSERT", "UPDATE", "DELETE")),
+        *((role, "SELECT", table, protected_columns(layout)) for role in _AUDITORS),
+        # The publisher is subject to row-level security, so the view's readers are too. Subqueries
+        # in those policies get its rights, which is why it has no others.
+        (
+            "linkgate_publisher",
+            "SELECT",
+            table,
+            [*_published(layout), layout.table.columns["link_legacy"]],
+        ),
+    ]
+    for role, right, target, columns in wanted:
+        if any((role, right, column) not in held for column in columns or [""]):
+            on = f"({', '.join(map(quote, columns))}) " if columns else ""
+            grant = f"GRANT {right} {on}ON {target} TO {role}"
+            yield Drift(f"{role} lacks {right} on {target}", [grant])
+
+
+def _published(layout: Layout) -> list[str]:
+    return [*layout.table.key, *(layout.table.columns[field] for field in _PUBLISHED_FIELDS)]
+
+
+def _view(db: Backend, layout: Layout) -> Row | None:
+    rows = db.query(
+        """SELECT pg_class.oid::int8, pg_get_viewdef(pg_class.oid) AS definition,
+                  relowner = 'linkgate_publisher'::regrole AS ours,
+                  reloptions = '{security_barrier=true}' AS intact,
+                  ARRAY(SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+                        FROM aclexplode(relacl) WHERE privilege_type = 'SELECT') AS readers
+           FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+           WHERE nspname = $1::name AND relname = $2::name AND relkind = 'v'""",
+        layout.table.schema,
+        f"{layout.table.relation}_published",
+    )
+    return rows[0] if rows else None
+
+
+def _columns(db: Backend, relation: Row) -> list[tuple[str, str]]:
+    rows = db.query(
+        "SELECT attname::text, concat(format_type(atttypid, atttypmod),"
+        " ' COLLATE ' || nullif(attcollation, 0)::regcollation) AS type"
+        " FROM pg_attribute WHERE attrelid = $1::oid AND attnum > 0 ORDER BY attnum",
+        relation["oid"],
+    )
+    return [(row["attname"], row["type"]) for row in rows]
+
+
+def _of_view(db: Backend, layout: Layout) -> Iterator[Drift]:
+    name, view, published = published_view(layout), _view(db, layout), _published(layout)
+    query = templates.published(db, layout, published)
+    prefix = _plain(f"{layout.table.relation}.")  # PostgreSQL 15 writes it before each column
+    if (
+        view
+        and view["ours"]
+        and view["intact"]
+        and set(READERS) <= set(view["readers"])
+        and _plain(view["definition"]).replace(prefix, "") == _plain(query).replace(prefix, "")
+    ):
+        return
+    types = dict(_columns(db, {"oid": layout.oid}))
+    # Another's view is never taken over: its rules would then run as the publisher.
+    fits = not view or (view["ours"] and _columns(db, view) == [(c, types[c]) for c in published])
+    readers = dict.fromkeys([*READERS, *(view["readers"] if view and view["ours"] else [])])
+    repair = [
+        *([] if fits else [f"DROP VIEW {name}"]),
+        f"CREATE OR REPLACE VIEW {name} WITH (security_barrier = true) AS {query}",
+        f"ALTER VIEW {name} OWNER TO linkgate_publisher",
+        f"COMMENT ON VIEW {name} IS 'The links that passed the gate, with the scores they earned.'",
+        f"GRANT SELECT ON {name} TO {', '.join(readers)}",
+    ]
+    yield Drift(f"view {name} is missing, changed or closed to its readers", repair)

@@ -1,0 +1,77 @@
+"""Fills in the files of sql/templates/ for one table."""
+
+import re
+
+from ...pg.backend import Backend
+from ...rules.link_keys import literal, quote
+from ...store import lineage
+from ...store.layout import Layout
+from . import shards
+
+# The first test only spares ordinary writers the call.
+_NOT_REPLICATED = (
+    "current_setting('session_replication_role') <> 'replica' OR NOT linkgate._is_replicating()"
+)
+
+
+def finisher(db: Backend, layout: Layout) -> str:
+    values = _values(layout) | {
+        "key": layout.key_sql("link"),
+        "matcher_text": _as_text(layout, "matcher"),
+        "context_text": _as_text(layout, "context"),
+        "append_events": lineage.append_sql("SELECT * FROM event"),
+    }
+    appended = lineage.appended_sql(fill(db.template("applications"), values), returning="id")
+    values["append_applications"] = f"{appended} {lineage.QUEUE_SQL}"
+    return fill(db.template("finish"), values)
+
+
+def triggers(
+    db: Backend, layout: Layout, relation: str, detached: bool, with_rows: bool
+) -> dict[str, str]:
+    """By name, each definition from the word TRIGGER on. `relation` may be a partition."""
+    version = layout.field("link_version")
+    values = _values(layout) | {
+        "relation": relation,
+        "finisher": layout.finisher_name,
+        "not_replicated": _NOT_REPLICATED,
+        "stamp_column": literal(layout.field("link_stamp")),
+        "select_link": literal(f"SELECT {layout.key_sql('($1)')}, ($1).{version}"),
+    }
+    files = ["detached_triggers" if detached else "triggers"]
+    if layout.shard and not detached:
+        files.append("shard_triggers")
+        values["belongs"] = shards.belongs(layout, "NEW")
+    found = (
+        match
+        for file in files
+        for match in re.finditer(r'CREATE (TRIGGER "(.+?)".*?);', db.template(file), re.DOTALL)
+    )
+    return {
+        match[2]: fill(match[1], values)
+        for match in found
+        if with_rows or "FOR EACH ROW" not in match[1]
+    }
+
+
+def published(db: Backend, layout: Layout, columns: list[str]) -> str:
+    values = {"relation": layout.sql_name, "published_columns": ", ".join(map(quote, columns))}
+    return fill(db.template("published"), _values(layout) | values)
+
+
+def fill(template: str, values: dict[str, str]) -> str:
+    return re.sub(r"@(\w+)@", lambda mark: values[mark[1]], template)
+
+
+def _values(layout: Layout) -> dict[str, str]:
+    """Each field of the claim stands for its column."""
+    columns = {field: layout.field(field) for field in layout.table.columns}
+    return columns | {"table": literal(layout.name)}
+
+
+def _as_text(layout: Layout, field: str) -> str:
+    """A cast of an enum could be a user's own code."""
+    value = f"link.{layout.field(field)}"
+    if layout.columns[layout.table.columns[field]].type == "enum":
+        return f"CASE WHEN {value} IS NOT NULL THEN concat({value}) END"
+    return value

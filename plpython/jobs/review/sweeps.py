@@ -1,0 +1,297 @@
+"""Puts stored rows through the gate, a batch to a call: to adopt them, or to rescore them."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...gate import records
+from ...gate.gate import Gate
+from ...gate.judge import Judge
+from ...gate.rows import LEGACY, Decision
+from ...gate.statement import Errand, Statement
+from ...pg.backend import Backend, Row
+from ...pg.errors import BAD_ARGUMENT, GateError
+from ...rules.verdict import BLOCK, HOLD, PASS, Verdict, retracted
+from ...store import lineage, policies, stored_links
+from ...store.pages import KEY, PLACE, PLACE_SQL, TID, Pages
+from ...store.retractions import Retractions
+
+_DUE = "due"  # written to the stamp of a row that is to be judged again, and never stored
+_LARGEST_BATCH = 100_000
+
+# Which of these links had this very proposal turned down by a reviewer.
+_REJECTED_SQL = """
+    SELECT DISTINCT place
+    FROM unnest($2::jsonb[], $3, $4, $5)
+        WITH ORDINALITY AS held (key, version, score, factor, place),
+    LATERAL (
+        SELECT id, kind, link_table, body FROM linkgate.lineage WHERE link_key = held.key OFFSET 0
+    ) AS review,
+    LATERAL (
+        SELECT body FROM linkgate.lineage
+        WHERE id = CASE WHEN review.kind = 'review' AND review.body ->> 'action' = 'reject'
+                   THEN (review.body ->> 'proposal_event')::int8 END OFFSET 0
+    ) AS queued
+    WHERE review.link_table = $1
+      AND review.id > (SELECT guard_event FROM linkgate.guarded_tables WHERE name = $1)
+      AND queued.body ->> 'cause' IN ('factor', 'policy', 'ageing')
+      AND (queued.body ->> 'version')::int8 = held.version
+      AND (queued.body #>> '{proposal,score}')::int8 = held.score
+      AND (queued.body #>> '{proposal,stamp,3}')::int8 = held.factor
+      AND (queued.body #>> '{proposal,stamp,1}')::int8 = $6
+"""
+
+
+def adopt(
+    gate: Gate,
+    table: str | None,
+    after: str | None,
+    size: str | None,
+    dry_run: str | None,
+    keys: str | None,
+) -> dict[str, Any]:
+    db, judge = gate.db, gate.judge_of(table)
+    pages = Pages(db, judge.layout, f"{judge.layout.field('link_stamp')} IS NULL", None)
+    batch = _Batch(gate, judge, pages, after, size, keys)
+    if dry_run == "false":
+        batch.store(_adopt_row, batch.rows, _adoption)
+        return batch.result()
+
+    gone = Retractions(db, judge.layout)
+    for decision in db.as_proxy(lambda: [_as_new_link(judge, gone, row) for row in batch.rows]):
+        batch.count(_adoption(judge, decision), decision)
+    return batch.result()
+
+
+def finish_adoption(gate: Gate, table: str | None) -> bool:
+    db, layout = gate.db, gate.judge_of(table).layout
+    left = f"SELECT FROM {layout.sql_name} WHERE {layout.field('link_stamp')} IS NULL LIMIT 1"
+    if db.as_proxy(lambda: len(db.query_once(left))):
+        return False
+    policies.lock(db)
+    awaited = db.scalar(
+        "SELECT body ->> 'has_rows' = 'true' FROM linkgate.lineage"
+        " WHERE kind = 'guard' AND link_table = $1 AND body ->> 'action' IN ('guard', 'adopted')"
+        " ORDER BY id DESC LIMIT 1",
+        layout.name,
+    )
+    if awaited:
+        policies.advance_epoch(db, lineage.append(db, "guard", {"action": "adopted"}, layout.name))
+    return True
+
+
+def rescore(
+    gate: Gate,
+    table: str | None,
+    matcher: str | None,
+    after: str | None,
+    size: str | None,
+    dry_run: str | None,
+    keys: str | None,
+) -> dict[str, Any]:
+    """Judges first and writes only what would change, so a second run touches no row."""
+    db, judge = gate.db, gate.judge_of(table)
+    field = judge.layout.field
+    condition = (
+        f"{field('link_stamp')}::text <> '{LEGACY}'"
+        f" AND ($1 IS NULL OR pg_catalog.concat({field('matcher')}) = $1)"
+    )
+    batch = _Batch(gate, judge, Pages(db, judge.layout, condition, matcher), after, size, keys)
+    moved = []
+    for decision in db.as_proxy(lambda: list(map(judge.reappraise, batch.rows))):
+        history = judge.rows.history(decision.row)
+        decision = decision._replace(verdict=judge.rules.against(decision.verdict, history))
+        if history.held:
+            batch.count(("skipped", "pending_review"), decision)
+        elif decision.verdict.action == BLOCK:
+            batch.count(("skipped", str(decision.verdict.reason)), decision)
+        elif _stands(judge, decision.row, decision.verdict):
+            batch.count(("unchanged", ""), decision)
+        else:
+            moved.append(decision)
+    rejected = _rejected(db, judge, [each for each in moved if each.verdict.action == HOLD])
+    due = []
+    for decision in moved:
+        if decision.row[KEY] in rejected:
+            batch.count(("skipped", "rejected"), decision)
+        elif dry_run == "false":
+            due.append(decision.row)
+        else:
+            batch.count(_rescoring(judge, decision), decision)
+    batch.store(_rescore_row, due, _rescoring)
+    return batch.result()
+
+
+def _as_new_link(judge: Judge, retractions: Retractions, row: Row) -> Decision:
+    decision = judge.reappraise(row)
+    if retractions.exist and decision.verdict.step and retractions.has(row):
+        return decision._replace(verdict=retracted(decision.verdict))
+    return decision
+
+
+def _adopt_row(statement: Statement, old: Row, altered: set[str]) -> Row:
+    judge, rows = statement.table, statement.table.rows
+    decision = _as_new_link(judge, statement.retractions, old)
+    assert statement.errand
+    statement.errand.decisions.append(decision)
+    if decision.verdict.action is PASS:
+        claim, hold = decision.claim, judge.column["link_hold"]
+        first = rows.first_version(claim.score, claim.tier, decision.verdict, "adopted")
+        changes = rows.next_version(old, first) | {hold: old[hold]}
+    else:
+        as_stored = decision._replace(claim=rows.claim_of(old))
+        judge.db.as_owner(lambda: records.legacy(judge, as_stored))
+        changes = rows.unchanged(
+            old, link_version=1, link_legacy=True, link_stamp=LEGACY, requires_review=True
+        )
+    return rows.as_stored(old, changes) if altered else changes
+
+
+def _rescore_row(statement: Statement, old: Row, altered: set[str]) -> Row | None:
+    """The table's own triggers may set its other columns."""
+    judge, rows = statement.table, statement.table.rows
+    decision = judge.appraise(old, rows.claimed(old), stored=rows.history(old))
+    claim, verdict = decision.claim, decision.verdict
+    passes = verdict.action is PASS
+    first = rows.first_version(claim.score, claim.tier, verdict, "rescored") if passes else {}
+    changes = statement.update(old, decision, first, "rescored")
+    if changes and passes and altered & {*judge.column.values(), *judge.layout.table.key}:
+        return rows.as_stored(old, changes)
+    return changes
+
+
+def _adoption(judge: Judge, decision: Decision) -> tuple[str, str]:
+    verdict = decision.verdict
+    if verdict.action != PASS:
+        return "legacy", str(verdict.reason)
+    stored = judge.rows.claim_of(decision.row)
+    return "passed", "" if (verdict.score, verdict.tier) == stored[:2] else "recalibrated"
+
+
+def _rescoring(judge: Judge, decision: Decision) -> tuple[str, str]:
+    verdict, stored = decision.verdict, judge.rows.claim_of(decision.row)
+    if verdict.action != PASS:
+        return "held", str(verdict.reason)
+    if verdict.score != stored.score:
+        return "changed", "raised" if verdict.score > stored.score else "lowered"
+    return "changed", "tier" if verdict.tier != stored.tier else "evidence_level"
+
+
+def _stands(judge: Judge, row: Row, verdict: Verdict) -> bool:
+    """Whether the row has this verdict already. A reviewer may have overruled its weak evidence."""
+    stored = (*judge.rows.claim_of(row)[:2], row[judge.column["evidence_level"]])
+    if (verdict.score, verdict.tier, verdict.level) != stored:
+        return False
+    purpose = json.loads(row[judge.column["link_stamp"]])[-1] if verdict.reason else None
+    return verdict.action == PASS or purpose in ("approved", "promoted")
+
+
+def _rejected(db: Backend, judge: Judge, holds: list[Decision]) -> set[str]:
+    if not holds:
+        return set()
+    keys = [each.row[KEY] for each in holds]
+    rows = db.query(
+        _REJECTED_SQL,
+        judge.name,
+        keys,
+        [each.row[judge.column["link_version"]] for each in holds],
+        [each.verdict.score for each in holds],
+        [each.verdict.step and each.verdict.step.factor for each in holds],
+        judge.policy_version,
+    )
+    return {keys[row["place"] - 1] for row in rows}
+
+
+class _Batch:
+    def __init__(
+        self,
+        gate: Gate,
+        judge: Judge,
+        pages: Pages,
+        after: str | None,
+        size: str | None,
+        keys: str | None,
+    ) -> None:
+        limit = int(size or 0)
+        if not 1 <= limit <= _LARGEST_BATCH:
+            raise GateError(
+                BAD_ARGUMENT, "batch_size is out of range", f"Give 1 to {_LARGEST_BATCH}."
+            )
+        self._gate, self._db, self._judge = gate, gate.db, judge
+        self.rows = pages.with_keys(keys) if keys else pages.after(after, limit)
+        self._next = self.rows[-1][KEY] if len(self.rows) == limit and not keys else None
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._examples: dict[tuple[str, str], Decision] = {}
+        self._busy: list[str] = []
+
+    def count(self, outcome: tuple[str, str], decision: Decision) -> None:
+        self._counts[outcome] += 1
+        self._examples.setdefault(outcome, decision)
+
+    def store(
+        self,
+        judge_row: Callable[[Statement, Row, set[str]], Row | None],
+        rows: Sequence[Row],
+        outcome: Callable[[Judge, Decision], tuple[str, str]],
+    ) -> None:
+        """It waits for no row, so it can be part of no deadlock with a writer."""
+        if not rows:
+            return
+        db, judge, layout = self._db, self._judge, self._judge.layout
+        chosen = f"ctid = ANY ($1::pg_catalog.tid[]) AND {PLACE_SQL} = ANY ($2)"
+        lock = (
+            f"SELECT {PLACE_SQL} FROM {layout.sql_name} WHERE {chosen}"
+            " FOR NO KEY UPDATE SKIP LOCKED"
+        )
+        update = (
+            f"UPDATE {layout.sql_name} SET {layout.field('link_stamp')} = '{_DUE}' WHERE {chosen}"
+        )
+        tids, places = [row[TID] for row in rows], [row[PLACE] for row in rows]
+        locked = {row["concat"] for row in db.as_proxy(lambda: db.query_once(lock, tids, places))}
+        self._busy = [row[KEY] for row in rows if row[PLACE] not in locked]
+
+        def decide(statement: Statement, old: Row | None, row: Row) -> Row | None:
+            """Judges the row as stored, whatever the table's own triggers have altered."""
+            stamp = judge.column["link_stamp"]
+            if old is None or row[stamp] != _DUE:
+                return statement.judge(old, row)
+            altered = {name for name in row if row[name] != old[name]} - {stamp}
+            return judge_row(statement, {name: old[name] for name in row}, altered)
+
+        decisions: list[Decision] = []
+        with self._gate.running(judge.name, Errand(decide, decisions=decisions)):
+            stored_links.as_table_owner(db, layout, lambda: db.query_once(update, tids, [*locked]))
+        for decision in decisions:
+            self.count(outcome(judge, decision), decision)
+        if len(decisions) < len(locked):
+            self._counts["skipped", "dropped_by_trigger"] = len(locked) - len(decisions)
+
+    def result(self) -> dict[str, Any]:
+        return {
+            "next": self._next and json.loads(self._next),
+            "busy": list(map(json.loads, self._busy)),
+            "counts": [
+                {
+                    "outcome": outcome,
+                    "detail": detail or None,
+                    "links": links,
+                    "example": self._example(self._examples.get((outcome, detail))),
+                }
+                for (outcome, detail), links in self._counts.items()
+            ],
+        }
+
+    def _example(self, decision: Decision | None) -> dict[str, Any] | None:
+        if decision is None:
+            return None
+        db, judge, verdict = self._db, self._judge, decision.verdict
+        stored = judge.rows.claim_of(decision.row)
+        return {
+            "key": db.as_proxy(lambda: judge.layout.key_of(db, decision.row)),
+            "stored_score": stored.score,
+            "stored_tier": stored.tier,
+            "score": verdict.score,
+            "tier": verdict.tier,
+            "errors": list(verdict.errors),
+        }

@@ -1,0 +1,121 @@
+"""One backend's handle on PostgreSQL: queries, SQL templates and changes of rights."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from .errors import RETRY, GateError
+
+T = TypeVar("T")
+Row = dict[str, Any]
+
+_TYPES = {str: "text", type(None): "text", int: "int8", bool: "bool", bytes: "bytea"}
+_MAX_PLANS = 500
+_USES_OF_A_PLAN = 1000
+
+
+class _Plan:
+    """Planned again now and then: a scan that suited a small table would go quadratic when a bulk
+    statement fills that table."""
+
+    __slots__ = ("execute", "next_planning", "uses")
+
+    def __init__(self) -> None:
+        self.execute: Callable[[Sequence[Any]], Sequence[Row]]
+        self.uses = self.next_planning = 0
+
+
+def _type_of(value: Any) -> str:
+    if isinstance(value, list):
+        return _TYPES[type(value[0]) if value else str] + "[]"
+    return _TYPES[type(value)]
+
+
+class Backend:
+    def __init__(self, plpy: Any, code_hash: str, sources: Mapping[str, str]) -> None:
+        self.plpy = plpy
+        self.code_hash = code_hash
+        self._sources = sources
+        self._plans: dict[tuple[str, ...], _Plan] = {}
+        self._task: Callable[[], None] | None = None
+
+    def template(self, name: str) -> str:
+        """sql/templates/NAME.sql, without the comment at its head."""
+        return re.sub(r"\A(--.*\n|\n)*", "", self._sources[f"templates/{name}.sql"]).rstrip()
+
+    def query(self, sql: str, *values: Any, types: Sequence[str] | None = None) -> Sequence[Row]:
+        """Run a cached plan. Types follow the values; None is text, and so is an empty list's."""
+        key = (sql, *(map(_type_of, values) if types is None else types))
+        plan = self._plans.get(key)
+        if plan is None:
+            if len(self._plans) >= _MAX_PLANS:
+                self._plans.clear()
+            plan = self._plans[key] = _Plan()
+        if plan.uses == plan.next_planning:
+            plan.execute = self.plpy.prepare(sql, key[1:]).execute
+            plan.next_planning += _USES_OF_A_PLAN
+        plan.uses += 1
+        return plan.execute(values)
+
+    def query_once(self, sql: str, *values: Any) -> Sequence[Row]:
+        """Plan for these very rows, and keep nothing."""
+        rows: Sequence[Row] = self.plpy.prepare(sql, list(map(_type_of, values))).execute(values)
+        return rows
+
+    def scalar(self, sql: str, *values: Any, types: Sequence[str] | None = None) -> Any:
+        rows = self.query(sql, *values, types=types)
+        return next(iter(rows[0].values())) if rows else None
+
+    def lock(self, name: str) -> None:
+        """Held until the transaction ends. A snapshot older than the last holder gets 40001."""
+        self.query(
+            "INSERT INTO linkgate.locks VALUES ($1, clock_timestamp())"
+            " ON CONFLICT (name) DO UPDATE SET taken_at = EXCLUDED.taken_at",
+            name,
+        )
+
+    def as_owner(self, task: Callable[[], T]) -> T:
+        """For linkgate's own tables. Never touch a user's table or type with these rights."""
+        return self.run_through("linkgate._as_owner", task)
+
+    def as_proxy(self, task: Callable[[], T]) -> T:
+        """For reading guarded tables, past row-level security."""
+        return self.run_through("linkgate._as_proxy", task)
+
+    def as_superuser(self, task: Callable[[], T]) -> T:
+        """For DDL that runs no user's code."""
+        return self.run_through("linkgate._as_superuser", task)
+
+    def run_through(self, definer: str, task: Callable[[], T]) -> T:
+        results: list[T] = []
+        failures: list[Exception] = []
+
+        def attempt() -> None:
+            try:
+                results.append(task())
+            except Exception as failure:  # crossing SQL would lose its type
+                failures.append(failure)
+
+        self._task = attempt
+        try:
+            self.query(f"SELECT {definer}()")
+        finally:
+            self._task = None
+        if failures:
+            raise failures[0]
+        if not results:  # the function now leads to other code, which has no task
+            raise GateError(RETRY, "linkgate was upgraded during this statement", "Retry it.")
+        return results[0]
+
+    def run_task(self) -> None:
+        task, self._task = self._task, None
+        if task:
+            task()
+
+    def raised(self, error: GateError) -> Exception:
+        """For a trigger that cannot leave the raising to linkgate._answer."""
+        # PostgreSQL starts the message with the exception's name.
+        kind = type("linkgate", (self.plpy.Error,), {"__module__": "builtins"})
+        exception: Exception = kind(error.message)
+        exception.__dict__.update(error.fields())
+        return exception

@@ -1,0 +1,164 @@
+"""The second connection, through which audit rows outlive the client's rollback.
+
+It is libpq itself, held in Python's memory. A dblink connection could be borrowed by anyone who may
+call dblink's functions.
+"""
+
+import ctypes
+import os
+import select
+import sys
+import time
+from ctypes import c_char_p, c_int, c_void_p
+from functools import cache
+
+from ..rules.link_keys import literal
+from .backend import Backend
+
+_PATIENCE = 60.0
+_OPTIONS = {
+    "search_path": "pg_catalog,pg_temp",
+    # Waiting on a lock that the client itself holds would be a deadlock that nobody detects.
+    "lock_timeout": "5s",
+    "statement_timeout": "0",
+    "idle_session_timeout": "10s",  # gives the slot back
+    "default_transaction_read_only": "off",
+    "default_transaction_isolation": "read\\ committed",
+    "jit": "off",
+}
+_IDENTITY = "concat(extract(epoch FROM pg_postmaster_start_time()), ' ', current_database())"
+_COMMAND_OK, _TUPLES_OK = 1, 2
+_SIGNATURES = {
+    "PQconnectdbParams": (c_void_p, c_void_p, c_void_p, c_int),
+    "PQstatus": (c_int, c_void_p),
+    "PQerrorMessage": (c_char_p, c_void_p),
+    "PQsocket": (c_int, c_void_p),
+    "PQfinish": (None, c_void_p),
+    "PQsendQuery": (c_int, c_void_p, c_char_p),
+    "PQsendQueryPrepared": (c_int, c_void_p, c_char_p, c_int, c_void_p, c_void_p, c_void_p, c_int),
+    "PQconsumeInput": (c_int, c_void_p),
+    "PQisBusy": (c_int, c_void_p),
+    "PQgetResult": (c_void_p, c_void_p),
+    "PQresultStatus": (c_int, c_void_p),
+    "PQntuples": (c_int, c_void_p),
+    "PQclear": (None, c_void_p),
+}
+
+
+class ConnectionDown(Exception):
+    HINT = (
+        "The server must be able to connect to itself: check max_connections and pg_hba.conf, then "
+        'run `linkgate install`. Or deploy audit = "transactional".'
+    )
+
+
+@cache
+def _libpq() -> ctypes.CDLL:
+    server = os.path.dirname(os.path.dirname(os.path.realpath("/proc/self/exe")))
+    for folder in (os.path.join(server, "lib"), os.path.join(sys.prefix, "lib"), ""):
+        for name in ("libpq.so.5", "libpq.5.dylib"):
+            try:
+                library = ctypes.CDLL(os.path.join(folder, name))
+            except OSError:
+                continue
+            for function, (result, *arguments) in _SIGNATURES.items():
+                getattr(library, function).restype = result
+                getattr(library, function).argtypes = arguments
+            return library
+    raise ConnectionDown("the server's Python cannot find libpq")
+
+
+def _strings(values: list[str]) -> "ctypes.Array[c_char_p]":
+    return (c_char_p * (len(values) + 1))(*(value.encode() for value in values), None)
+
+
+def _own_address() -> tuple[str, str]:
+    """From the running server, never from stored text, which a restored copy would share."""
+    with open("postmaster.pid", encoding="utf-8") as file:  # backends run in the data directory
+        port, socket_folder, address = file.read().split("\n")[3:6]
+    wildcard = address in ("*", "0.0.0.0", "::")
+    return socket_folder or ("localhost" if wildcard else address), port.strip()
+
+
+class SecondConnection:
+    def __init__(self, db: Backend, role: str | None) -> None:
+        """Connects as `role`, or else as the cluster's first superuser."""
+        self._db = db
+        self._pq = _libpq()
+        self._as_owner = role is None
+        self._prepared = False
+        here = db.query(
+            f"SELECT {_IDENTITY} AS identity, current_database() AS database,"
+            " pg_get_userbyid(10) AS superuser"
+        )[0]
+        host, port = _own_address()
+        parameters = {
+            "host": host,
+            "port": port,
+            "dbname": here["database"],
+            "user": role or here["superuser"],
+            "application_name": "linkgate audit",
+            "client_encoding": "UTF8",
+            "connect_timeout": "10",
+            "options": " ".join(f"-c {name}={value}" for name, value in _OPTIONS.items()),
+        }
+        self._connection = self._pq.PQconnectdbParams(
+            _strings(list(parameters)), _strings(list(parameters.values())), 0
+        )
+        if self._pq.PQstatus(self._connection) != 0:
+            raise self._failure()
+        if not self._run(f"SELECT WHERE {_IDENTITY} = {literal(here['identity'])}"):
+            raise self._failure("the connection leads to another server")
+
+    def send(self, statement: str, text: str) -> None:
+        """Start the one statement, whose one parameter is `text`. `wait` ends it."""
+        if not self._prepared:
+            role = "SET ROLE linkgate_owner; " if self._as_owner else ""
+            self._run(f"{role}PREPARE record (text) AS {statement}")
+            self._prepared = True
+        values = _strings([text])
+        if not self._pq.PQsendQueryPrepared(self._connection, b"record", 1, values, None, None, 0):
+            raise self._failure()
+
+    def wait(self) -> int:
+        """Returns the number of rows, once the statement has committed."""
+        pq, rows, problem = self._pq, 0, None
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            while pq.PQisBusy(self._connection):
+                poller = select.poll()
+                poller.register(pq.PQsocket(self._connection), select.POLLIN)
+                if not poller.poll(100):
+                    self._db.query("SELECT")  # lets a cancel or a timeout through
+                if time.monotonic() > deadline:
+                    raise self._failure(f"no answer in {_PATIENCE:g} s")
+                if not pq.PQconsumeInput(self._connection):
+                    raise self._failure()
+            result = pq.PQgetResult(self._connection)
+            if not result:
+                break
+            if pq.PQresultStatus(result) not in (_COMMAND_OK, _TUPLES_OK):
+                problem = self._message()
+            rows = pq.PQntuples(result)
+            pq.PQclear(result)
+        if problem is not None:
+            raise self._failure(problem)
+        return rows
+
+    def close(self) -> None:
+        if self._connection:
+            self._pq.PQfinish(self._connection)
+            self._connection = None
+
+    def _run(self, sql: str) -> int:
+        if not self._pq.PQsendQuery(self._connection, sql.encode()):
+            raise self._failure()
+        return self.wait()
+
+    def _message(self) -> str:
+        return str(self._pq.PQerrorMessage(self._connection).decode(errors="replace").strip())
+
+    def _failure(self, problem: str | None = None) -> ConnectionDown:
+        failure = ConnectionDown(problem or self._message())
+        self.close()
+        return failure

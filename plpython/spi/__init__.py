@@ -1,1 +1,0 @@
-"""The thin layer between PL/Python and the rules."""

@@ -1,1 +1,0 @@
-"""The write path: triggers, audit and the logging of stored claims."""

@@ -1,0 +1,189 @@
+"""A guarded table as the catalogue has it, and the SQL that addresses its links."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from hashlib import sha256
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from ..pg.backend import Backend
+from ..pg.errors import BAD_ARGUMENT, CANNOT_GUARD, GateError
+from ..pg.json_text import to_json
+from ..rules.link_keys import INTEGERS, KEY_COLUMNS_SQL, PLAIN, KeyColumn, key_sql, quote
+from ..rules.names import table_name
+from ..rules.policy import Table
+
+Key = dict[str, Any]
+
+_COLUMNS_SQL = f"""
+    SELECT base.name, base.type,
+           format_type(atttypid, atttypmod) AS declared,
+           format('%s.%I', typnamespace::regnamespace, typname) AS base_type,
+           CASE WHEN typtype = 'b' AND EXISTS (
+               SELECT FROM pg_operator
+               WHERE oprname = '=' AND oprleft = type_oid AND oprnamespace = typnamespace
+           ) THEN typnamespace::regnamespace::text ELSE 'pg_catalog' END AS equality_schema,
+           attnotnull AS not_null, attgenerated <> '' AS generated,
+           (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
+            WHERE adrelid = attrelid AND adnum = base.attnum) AS default
+    FROM ({KEY_COLUMNS_SQL.format(table="$1::oid")}) AS base
+    JOIN pg_attribute ON attrelid = $1::oid AND pg_attribute.attnum = base.attnum
+    JOIN pg_type ON pg_type.oid = type_oid
+    ORDER BY base.attnum
+"""
+
+
+class Column(NamedTuple):
+    name: str
+    type: str  # the name of the type beneath any domains, or "enum"
+    declared: str
+    base_type: str
+    equality_schema: str
+    not_null: bool
+    generated: bool
+    default: str | None
+
+    @property
+    def lookup_type(self) -> str:
+        """Any integer is looked up as int8, so a cached plan outlives the widening of an id."""
+        return "pg_catalog.int8" if self.type in INTEGERS else self.base_type
+
+
+class Layout:
+    def __init__(self, db: Backend, table: Table) -> None:
+        self.table = table
+        self.name = table.name
+        self._given_key = itemgetter(*table.key)
+        self.sql_name = f"{quote(table.schema)}.{quote(table.relation)}"
+        self.oid: int = db.scalar(
+            "SELECT oid::int8 FROM pg_class WHERE relname = $2"
+            " AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1)",
+            table.schema,
+            table.relation,
+        )
+        if self.oid is None:
+            raise GateError(
+                CANNOT_GUARD,
+                f"table {table.name} does not exist",
+                "Create it, or take it out of the policy.",
+            )
+        self.columns = read_columns(db, self.oid)
+        self.shard = next(iter(db.query("SELECT remainder, modulus FROM linkgate.shard")), None)
+
+    def field(self, name: str) -> str:
+        """The quoted column that holds one of the claim's or the gate's fields."""
+        return quote(self.table.columns[name])
+
+    @cached_property
+    def key_columns(self) -> list[Column]:
+        return [self.columns[name] for name in self.table.key]
+
+    @cached_property
+    def has_plain_key(self) -> bool:
+        return all(column.type in PLAIN for column in self.key_columns)
+
+    @property
+    def definer_name(self) -> str:
+        """The function through which linkgate writes to this table with its owner's rights."""
+        return per_table_functions(self.name)[0]
+
+    @property
+    def finisher_name(self) -> str:
+        """The trigger function that logs this table's stored claims."""
+        return per_table_functions(self.name)[1]
+
+    def key_sql(self, row: str) -> str:
+        return key_sql((KeyColumn(c.name, c.type) for c in self.key_columns), row)
+
+    @cached_property
+    def respelled_key_sql(self) -> str:
+        """Gives the key that is the JSON in $1. The lineage spells a jsonb value as its text."""
+        columns = [(quote(c.name), c.lookup_type, c.type == "jsonb") for c in self.key_columns]
+        given = ", ".join(
+            f"{name} {'text' if is_json else type}" for name, type, is_json in columns
+        )
+        typed = ", ".join(f"given.{name}::{type}" for name, type, _ in columns)
+        return (
+            f"SELECT {self.key_sql('link')}"
+            f" FROM (SELECT {typed} FROM jsonb_to_record($1::jsonb) AS given ({given})) AS link"
+        )
+
+    @cached_property
+    def match_sql(self) -> str:
+        """A condition that finds the link whose `key_values` are the first parameters."""
+        return " AND ".join(
+            f"{quote(c.name)}{f'::{c.base_type}' if c.type == 'enum' else ''}"
+            f" OPERATOR({c.equality_schema}.=) ${place}::{c.lookup_type}"
+            for place, c in enumerate(self.key_columns, 1)
+        )
+
+    @cached_property
+    def _exists_sql(self) -> str:
+        return f"SELECT FROM {self.sql_name} WHERE {self.match_sql}"
+
+    def has_link(self, db: Backend, row: Mapping[str, Any]) -> bool:
+        values = self.key_values(self.key_of(db, row))
+        return bool(db.query(self._exists_sql, *values, types=("text",) * len(values)))
+
+    def same_key(self, db: Backend, one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+        as_given = self._given_key(one) == self._given_key(other)
+        return as_given or self.key_of(db, one) == self.key_of(db, other)
+
+    def key_values(self, key: Key) -> list[str]:
+        return [str(key[name]) for name in self.table.key]
+
+    def key_of(self, db: Backend, row: Mapping[str, Any]) -> Key:
+        """The key of a row as PL/Python holds it. A key with a null in it names no link."""
+        key = {name: row[name] for name in self.table.key}
+        if self.has_plain_key:
+            return key
+        if None in key.values():
+            return {name: None if value is None else str(value) for name, value in key.items()}
+        values = ", ".join(f"${place} AS {quote(name)}" for place, name in enumerate(key, 1))
+        text = db.scalar(
+            f"SELECT {self.key_sql('link')} FROM (SELECT {values}) AS link",
+            *key.values(),
+            types=[column.base_type for column in self.key_columns],
+        )
+        spelled = json.loads(text)
+        return {name: spelled[name] for name in key}
+
+
+def per_table_functions(table: str) -> list[str]:
+    suffix = sha256(table.encode()).hexdigest()[:16]
+    return [f"linkgate._per_table_{job}_{suffix}" for job in ("as_owner", "finish")]
+
+
+def read_columns(db: Backend, oid: int) -> dict[str, Column]:
+    return {row["name"]: Column(**row) for row in db.query(_COLUMNS_SQL, oid)}
+
+
+def name_of(db: Backend, table: str | None) -> str:
+    """The policy's name for the table, or a partition of it, whose oid is `table`."""
+    rows = db.query(
+        "SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
+        " WHERE pg_class.oid = coalesce(pg_partition_root($1::oid), $1::oid)",
+        table,
+    )
+    if not rows:
+        raise GateError(BAD_ARGUMENT, "no table was given", "Name a guarded table.")
+    return table_name(rows[0]["nspname"], rows[0]["relname"])
+
+
+def canonical_key(db: Backend, layout: Layout, key: str | None) -> str:
+    """A key that a user gave as JSON, spelled as the lineage has it. Needs the owner's rights."""
+    try:
+        given = json.loads(key or "null")
+    except (RecursionError, ValueError):
+        given = None
+    names = layout.table.key
+    if not isinstance(given, dict) or set(given) != set(names) or None in given.values():
+        raise GateError(
+            BAD_ARGUMENT,
+            f"that is not a key of {layout.name}",
+            f"Give a JSON object with exactly these members, none null: {', '.join(names)}.",
+        )
+    if not all(c.type == "text" and type(given[c.name]) is str for c in layout.key_columns):
+        given = json.loads(db.as_proxy(lambda: db.scalar(layout.respelled_key_sql, key)))
+    return to_json({name: given[name] for name in names})

@@ -1,0 +1,70 @@
+"""Reads a guarded table a page at a time, in the order of its key's index."""
+
+from collections.abc import Sequence
+
+from ..pg.backend import Backend, Row
+from ..rules.link_keys import literal, quote
+from .layout import Column, Layout
+
+_INDEX_ORDER_SQL = """
+    SELECT names FROM pg_index, LATERAL (
+        SELECT array_agg(attname::text ORDER BY place) AS names
+        FROM unnest((indkey::int2[])[0:indnkeyatts - 1]) WITH ORDINALITY AS part (number, place)
+        JOIN pg_attribute ON attrelid = indrelid AND attnum = number
+    ) AS columns
+    WHERE indrelid = $1::oid AND indisunique AND indisvalid AND indpred IS NULL
+      AND names @> $2 AND names <@ $2
+    ORDER BY indexrelid LIMIT 1
+"""
+# Beside the key and the gate's columns, each row has these.
+KEY, PLACE, TID = "linkgate key", "linkgate place", "linkgate tid"
+PLACE_SQL = "pg_catalog.concat(tableoid, ctid)"
+
+
+class Pages:
+    """Rows for which `condition` holds. It may use `value` as $1. Needs the owner's rights."""
+
+    def __init__(self, db: Backend, layout: Layout, condition: str, value: str | None) -> None:
+        self._db, self._layout, self._condition, self._value = db, layout, condition, value
+        key = list(layout.table.key)
+        self._key = [layout.columns[n] for n in db.scalar(_INDEX_ORDER_SQL, layout.oid, key) or key]
+        self._columns = ", ".join([*map(quote, key), *map(quote, layout.table.columns.values())])
+
+    def after(self, key: str | None, size: int) -> Sequence[Row]:
+        # A row comparison takes one operator, but each type has its own, as citext does.
+        ranges = [
+            " AND ".join(
+                _compare(column, ">" if place == last else "=", "$2::pg_catalog.jsonb")
+                for place, column in enumerate(self._key[: last + 1])
+            )
+            for last in range(len(self._key))
+        ]
+        first = f"ORDER BY {', '.join(quote(column.name) for column in self._key)} LIMIT {size}"
+        parts = [f"({self._rows(each)} {first})" for each in (ranges if key else ["true"])]
+        return self._read(f"({' UNION ALL '.join(parts)}) AS link {first}", key)
+
+    def with_keys(self, keys: str) -> Sequence[Row]:
+        match = " AND ".join(_compare(column, "=", '"linkgate given"') for column in self._key)
+        return self._read(
+            'pg_catalog.jsonb_array_elements($2::pg_catalog.jsonb) AS "linkgate given",'
+            f" LATERAL ({self._rows(match)}) AS link",
+            keys,
+        )
+
+    def _rows(self, where: str) -> str:
+        return (
+            f"SELECT {self._columns}, {PLACE_SQL} AS {quote(PLACE)}, ctid AS {quote(TID)}"
+            f" FROM {self._layout.sql_name} WHERE {self._condition} AND {where}"
+        )
+
+    def _read(self, source: str, keys: str | None) -> Sequence[Row]:
+        db = self._db
+        select = f"SELECT link.*, {self._layout.key_sql('link')} AS {quote(KEY)} FROM {source}"
+        return db.as_proxy(lambda: db.query_once(select, self._value, keys))
+
+
+def _compare(column: Column, operator: str, key: str) -> str:
+    """`key` is SQL for a link's key as jsonb."""
+    stored = quote(column.name) + (f"::{column.base_type}" if column.type == "enum" else "")
+    given = f"({key} ->> {literal(column.name)})::{column.lookup_type}"
+    return f"{stored} OPERATOR({column.equality_schema}.{operator}) {given}"
