@@ -60,6 +60,29 @@ class Table:
     on_block: str
     on_delete: str
     columns: dict[str, str]
+    cardinality: str
+    symmetric: bool
+    keep: str
+    ends: tuple[tuple[str, ...], ...] = ()  # two, or none where the key does not tell them
+    dataset: str | tuple[str, str] | None = None  # "prefix", or the column of each end
+
+    @property
+    def limited_ends(self) -> tuple[int, ...]:
+        return keys.LIMITED_ENDS[self.cardinality]
+
+    @property
+    def shares_ids(self) -> bool:
+        """Whether a record can be at either end. Otherwise equal ids there are two records."""
+        return self.symmetric or self.dataset is not None
+
+    @property
+    def dataset_columns(self) -> tuple[str, ...]:
+        return self.dataset if isinstance(self.dataset, tuple) else ()
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """The columns that say which records a link joins. None of them may change."""
+        return tuple(dict.fromkeys((*self.key, *self.dataset_columns)))
 
 
 @dataclass(frozen=True)
@@ -159,7 +182,7 @@ def parse(document: Mapping[str, Any]) -> Policy:
     return Policy(
         gate=Gate(**values["gate"]),
         tables={
-            name: Table(name, *split_table_name(name), **table)
+            name: Table(name, *split_table_name(name), **{**_default_ends(table), **table})
             for name, table in sorted(values["tables"].items())
         },
         calibration=Calibration(**values["calibration"]),
@@ -181,6 +204,10 @@ def parse(document: Mapping[str, Any]) -> Policy:
         ),
         document=_document(values),
     )
+
+
+def _default_ends(table: Values) -> Values:
+    return {"ends": tuple((name,) for name in table["key"])} if len(table["key"]) == 2 else {}
 
 
 def _document(values: Values) -> dict[str, Any]:

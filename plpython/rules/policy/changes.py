@@ -70,7 +70,7 @@ class _Comparison:
             if isinstance(old, dict) and isinstance(new, dict):
                 yield from self._of_keys((*path, key.name), keys.COLUMNS, old, new)
             elif old != new:
-                risk = key.risk if self._loosens(key, old, new) else None
+                risk = key.risk if self._loosens(path, key, old, new) else None
                 yield _change((*path, key.name), old, new, risk)
 
     def _risk_of_listing(self, section: Section, name: str) -> str | None:
@@ -85,7 +85,7 @@ class _Comparison:
         found = self._of_keys((), section.keys, old, new)
         return "; ".join(change.why for change in found if change.amendment) or None
 
-    def _loosens(self, key: Key, old: Any, new: Any) -> bool:
+    def _loosens(self, path: tuple[str, ...], key: Key, old: Any, new: Any) -> bool:
         """Whether going from one document value to a different one is an amendment."""
         match key.loosens:
             case tuple() as strictest_first:
@@ -102,6 +102,10 @@ class _Comparison:
                 left = self.before.document["classes"][old]
                 joined = self.after.document["classes"][new]
                 return any(each.amendment for each in self._of_keys((), keys.CLASS, left, joined))
+            case Loosens.CARDINALITY:
+                return not set(keys.LIMITED_ENDS[old]) <= set(keys.LIMITED_ENDS[new])
+            case Loosens.RIVALS:
+                return bool(self.before.tables[path[-1]].limited_ends)
             case Loosens.ON_BLOCK:
                 # The error of "reject" rolls a transactional audit row back with the statement.
                 return bool(new == "skip") or self.after.gate.audit == "transactional"

@@ -9,6 +9,8 @@ from .values import Kind, choice, duration, number, ten_thousandths, whole
 LEVELS = ("unknown", "low", "moderate", "high", "verified")
 STAKES = ("serious", "moderate", "negligible")
 MAX_SIGNALS = 256
+# For each cardinality, the ends whose record may have only one link.
+LIMITED_ENDS = {"many_to_many": (), "one_to_many": (1,), "many_to_one": (0,), "one_to_one": (0, 1)}
 CLAIM_FIELDS = (
     "confidence_score",
     "confidence_tier",
@@ -41,6 +43,8 @@ class Loosens(Enum):
     REMOVAL = "removing or replacing a name"
     WIDER = "admitting another role"
     CLASS = "a move to a class that is looser in any key, or has another window"
+    CARDINALITY = "lifting the limit from an end"
+    RIVALS = "any change while `cardinality` limits an end"
     ON_BLOCK = '"reject" to "skip"; the reverse where `audit` is "transactional"'
 
 
@@ -65,6 +69,7 @@ _SLOWER_FALL = "an overconfident matcher may keep its factor for longer"
 _FASTER_RISE = "factors may rise faster"
 _OTHER_FACTORS = "the same outcomes may give higher factors"
 _OLDER_EVIDENCE = "older evidence keeps its level"
+_RIVALS_TOGETHER = "links that were rivals may be published together"
 _MORE_INDEPENDENT = "signals that counted once may count twice"
 
 # fmt: off
@@ -102,6 +107,23 @@ TABLE = (
     _ranked("on_delete", "forbid", ("forbid", "record"),
         "Whether DELETE is an error, or is allowed and logged.",
         "writers can delete links"),
+    Key("cardinality", "many_to_many", choice(*LIMITED_ENDS),
+        'How many links a record may have. Under "many_to_one", each record of the first end has '
+        "one.",
+        Loosens.CARDINALITY, _RIVALS_TOGETHER),
+    Key("ends", None, kinds.ENDS,
+        "The key's columns that name each record. A key of two columns needs none.",
+        Loosens.RIVALS, _RIVALS_TOGETHER),
+    Key("dataset", None, kinds.DATASET,
+        "Where a record's dataset is: before the first colon of its id, or in a column. A record "
+        "may then have its links into each other dataset.",
+        Loosens.RIVALS, _RIVALS_TOGETHER),
+    Key("symmetric", False, kinds.FLAG,
+        "Whether both ends are ids of one kind, so that a reversed pair is the same link.",
+        Loosens.OFF, "a reversed pair gets round a link's history"),
+    _ranked("keep", "latest", ("best", "latest"),
+        "Which matcher's claim the row holds, where several claim a link.",
+        "a weaker matcher may overwrite a stronger one's claim"),
     Key("columns", {}, kinds.MAPPING,
         "The column of each field, where its name is not the field's own.",
         Loosens.ANY, "a column that readers rely on is no longer guarded"),

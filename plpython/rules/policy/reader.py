@@ -8,6 +8,7 @@ from typing import Any
 
 from ..names import describe, dotted, nearest, normalise, quote, split_table_name, table_name
 from . import keys
+from .ends import mistakes_in_ends
 from .keys import Key
 from .values import MAPPING, NAME, Kind, Unfit
 
@@ -175,13 +176,18 @@ class Reader:
                     f"column {quote(column)} already holds {holders[column]}",
                     "Give each field a column of its own.",
                 )
-        for column in table.get("key", ()):
-            if column in holders:
-                self._report(
-                    (*path, "key"),
-                    f"column {quote(column)} holds the field {holders[column]}",
-                    "Take it out of the key, or give that field another column under `columns`.",
-                )
+        for name in ("key", "dataset"):
+            for column in table[name] if isinstance(table.get(name), tuple) else ():
+                if column in holders:
+                    self._report(
+                        (*path, name),
+                        f"column {quote(column)} holds the field {holders[column]}",
+                        f"Take it out of the {name}, or give that field another column under "
+                        "`columns`.",
+                    )
+        if "key" in table and isinstance(given, Mapping) and ("ends" in given) == ("ends" in table):
+            for name, message, advice in mistakes_in_ends(table):
+                self._report((*path, name), message, advice)
         return {**table, "columns": columns}
 
     def _classes(self, given: object) -> dict[str, Values]:

@@ -191,6 +191,23 @@ KEY_COLUMNS = array(
     IDENTIFIER,
     lambda columns: columns and len(set(columns)) == len(columns),
 )
+ENDS = array("two lists of key columns", KEY_COLUMNS, lambda ends: len(ends) == 2)
+_COLUMN_PAIR = array("two column names", IDENTIFIER, lambda columns: len(columns) == 2)
+
+
+def _read_dataset(value: object) -> str | tuple[str, str]:
+    if isinstance(value, list | tuple):
+        first, second = _COLUMN_PAIR.read(value)
+        return first, second
+    _require(value == "prefix")
+    return "prefix"
+
+
+DATASET = Kind(
+    '"prefix", or a list of two columns, one for each end',
+    _read_dataset,
+    lambda dataset: dataset if dataset == "prefix" else list(dataset),
+)
 BANDS = array(
     "a list of scores that starts at 0 and ascends",
     whole(0, 100),

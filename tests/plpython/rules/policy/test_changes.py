@@ -22,6 +22,10 @@ ONE_WAY = [
     ("tables/s.u", {"key": ["id"]}, ABSENT),
     ("tables/s.t/on_block", "reject", "skip"),
     ("tables/s.t/on_delete", "forbid", "record"),
+    ("tables/s.pairs/cardinality", "one_to_one", "many_to_one"),
+    ("tables/s.pairs/cardinality", "one_to_many", "many_to_many"),
+    ("tables/s.pairs/symmetric", True, False),
+    ("tables/s.pairs/keep", "best", "latest"),
     ("calibration/application", "monotonic", "multiply"),
     ("calibration/application", "multiply", "clip"),
     ("calibration/margin", 0.03, 0.031),
@@ -55,6 +59,9 @@ ONE_WAY = [
 BOTH_WAYS = [
     ("tables/s.t/key", ["a", "b"], ["b", "a"]),
     ("tables/s.t/columns", {}, {"evidence": "why"}),
+    ("tables/s.pairs/cardinality", "one_to_many", "many_to_one"),
+    ("tables/s.pairs/dataset", ABSENT, "prefix"),
+    ("tables/s.pairs/ends", [["a"], ["b"]], [["b"], ["a"]]),
     ("calibration/locus", "matcher", "global"),
     ("calibration/estimator", "frequentist", "trimmed"),
     ("calibration/bands", [0], [0, 50]),
@@ -77,7 +84,10 @@ BOTH_WAYS = [
 
 def policy_with(path, value):
     document = node = {
-        "tables": {"s.t": {"key": ["id"]}},
+        "tables": {
+            "s.t": {"key": ["id"]},
+            "s.pairs": {"key": ["a", "b"], "cardinality": "one_to_one"},
+        },
         "classes": {"capped": {"ceiling": 0.5}},
         "matchers": {"m": {}, "p": {}},
     }
