@@ -12,7 +12,8 @@ from linkgate.cli.output import print_json, print_table, printable, progress
 from linkgate.errors import LinkgateError
 from linkgate.files import RejectsWriter
 from linkgate.files.reader import RowFile
-from linkgate.loading.batches import FAILED, Summary
+from linkgate.loading.batches import Summary
+from linkgate.loading.spool import FAILED
 
 table_option = click.option("--table", required=True, metavar="TABLE", help="The guarded table.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Report, and write nothing.")
@@ -26,7 +27,7 @@ rejects_option = click.option(
 def load_and_report(
     file: RowFile[Any], load: Callable[..., Summary], path: Path | None, dry_run: bool, json: bool
 ) -> None:
-    """Exits with 1 if a row failed. A row that the gate blocks or holds has not failed."""
+    """Exits with 1 on a finding or a failed row. A blocked or held row has not failed."""
     for note in file.notes:
         click.echo(printable(note), err=True)
     done = 0
@@ -54,7 +55,9 @@ def load_and_report(
         click.echo(f"Rows kept in {path}: {rejects.count:,}.", err=True)
     elif summary.total(FAILED):
         click.echo("To keep every row that did not pass, add --rejects FILE.", err=True)
-    if summary.total(FAILED):
+    if summary.finding:
+        click.echo(printable(summary.finding), err=True)
+    if summary.finding or summary.total(FAILED):
         click.get_current_context().exit(1)
 
 

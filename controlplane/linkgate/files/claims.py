@@ -1,6 +1,7 @@
 """Claims from a file, spelled as the gate expects and not yet judged."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from linkgate.files import splink, sssom, values
@@ -8,7 +9,7 @@ from linkgate.files.columns import listed
 from linkgate.files.dialect import Dialect
 from linkgate.files.options import ReadOptions
 from linkgate.files.reader import BadRow, RowFile, TableColumns, read_cell, typed
-from linkgate.files.rows import BadValue, Cells, Claim, Skipped
+from linkgate.files.rows import BadValue, Cells, Claim, Denial, Skipped
 from linkgate.files.source import Source
 from linkgate.plpython.rules.claims import METHODS, TIERS, tier_of
 from linkgate.plpython.rules.policy.keys import CLAIM_FIELDS, GATE_FIELDS
@@ -80,13 +81,15 @@ class ClaimFile(RowFile[Claim]):
             weighed = not (has_evidence or self._signals or "evidence" in self._defaults)
             self.dialect = "splink"
             self._dialect = splink.Splink(self.name, columns, self.key, weighed=weighed)
-        elif sssom.is_sssom(columns) and not (has_evidence and self._has("confidence_score")):
+        elif sssom.is_sssom(columns):
             self.dialect = "sssom"
-            self._dialect = sssom.Sssom(columns, self.key, self._table.comments)
+            self._dialect = sssom.Sssom(self.name, columns, self.key, self._table)
         else:
             self._require(self.key)
 
-        self.id_columns += self._dialect.id_columns if self._dialect else []
+        if self._dialect:
+            self.id_columns += self._dialect.id_columns
+            self.notes += self._dialect.notes
         foreign = self._dialect or options.score_scale or "confidence_score" in columns.mapped
         self._derive_tier |= bool(foreign) and not self._has("confidence_tier")
         for field in filter(self._lacks, _REMEDIES):
@@ -101,7 +104,9 @@ class ClaimFile(RowFile[Claim]):
 
     def _lacks(self, field: str) -> bool:
         if self._dialect:
-            scored = self.dialect == "splink" or self._has("confidence") or self._has(field)
+            scored = (
+                self.dialect == "splink" or self._columns.find("confidence") or self._has(field)
+            )
             return field == "confidence_score" and not scored
         derived = {"confidence_tier": self._derive_tier, "evidence": bool(self._signals)}
         return not (self._has(field) or derived.get(field))
@@ -112,13 +117,14 @@ class ClaimFile(RowFile[Claim]):
                 if values.is_missing(cells.get(column)):
                     cells[column] = value
             if reason := dialect.not_a_link(cells):
-                return Skipped(line, cells, reason)
+                return self._skipped(line, cells, reason)
         fields = self._read_fields(cells)
         try:
             if self._signals and "evidence" not in fields:
                 fields["evidence"] = self._evidence_from_columns(cells)
             if dialect:
                 fields = self._with_dialect(dialect.fields(cells), fields)
+                fields |= self._typed_ids(dialect.ids(cells))
         except BadValue as error:
             raise BadRow(f"evidence {error}") from None
         fields = self._complete(fields)
@@ -126,12 +132,26 @@ class ClaimFile(RowFile[Claim]):
             fields.setdefault("confidence_tier", tier_of(fields["confidence_score"]))
         return Claim(line, cells, fields)
 
+    def _skipped(self, line: int, cells: Cells, reason: str) -> Skipped:
+        if isinstance(self._dialect, sssom.Sssom) and (grounds := self._dialect.denial(cells)):
+            with suppress(BadRow):  # with no key, it is about no link
+                key = self._read_fields(cells, only=self.key)
+                key = self._complete(key | self._typed_ids(self._dialect.ids(cells)))
+                return Denial(line, cells, reason, self.both_ways(key), grounds)
+        return Skipped(line, cells, reason)
+
+    def check_same_records(self, one: Claim, other: Claim) -> None:
+        """Raises BadInput if two rows with one key are plainly about different pairs."""
+        if isinstance(self._dialect, splink.Splink):
+            self._dialect.check_same_records(one, other)
+
     def _with_dialect(self, implied: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
         """A value in the row wins. The user's default wins over what a dialect merely assumes."""
         for field, value in implied.items():
-            stated = field == "confidence_score" or field in self.key
-            if value is not None and (stated or field not in self._defaults):
+            if value is not None and (field == "confidence_score" or field not in self._defaults):
                 fields.setdefault(field, value)
+        if implied.get("requires_review"):  # no option takes a doubt away
+            fields["requires_review"] = True
         return fields
 
     def _evidence_from_columns(self, cells: Cells) -> str:

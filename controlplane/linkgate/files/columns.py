@@ -74,9 +74,12 @@ class Columns:
 
     def find(self, name: str) -> str | None:
         """The column for a field, or else the column of that name."""
-        if name in self.holding:
-            return self.holding[name][0]
-        return next((column for column in self.names if squash(column) == squash(name)), None)
+        return next(iter(self.spellings(name)), None)
+
+    def spellings(self, name: str) -> list[str]:
+        """Every column for a field, and every column of that name whatever --map has made of it."""
+        named = (column for column in self.names if squash(column) == squash(name))
+        return list(dict.fromkeys([*self.holding.get(name, ()), *named]))
 
     def lacks(self, name: str, what: str, advice: str) -> BadInput:
         return BadInput(f"{name} has no column {what}. Its columns: {listed(self.names)}. {advice}")

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import IO
 
+from linkgate.errors import BadInput
 from linkgate.files.header import SEARCHED_ROWS, Header, Known, header_rank, is_blank
+from linkgate.files.json_text import DECODER, JSON_ERRORS
 from linkgate.files.rows import Record, Unreadable
 from linkgate.files.safe_csv import unguard
 from linkgate.files.text import BOM, MAX_ROW_CHARS, TOO_LONG, Overlong, numbered_lines
@@ -29,6 +31,13 @@ def _parse(lines: Iterable[str], delimiter: str, *, strict: bool) -> tuple[list[
         return [], reader.line_num
 
 
+def _is_json(cell: str) -> bool:
+    try:
+        return isinstance(DECODER.decode(cell), dict | list)
+    except JSON_ERRORS:
+        return False
+
+
 def _is_comment(line: str) -> bool:
     return line.lstrip('"').startswith("#")
 
@@ -37,7 +46,7 @@ class Delimited:
     """Finds the header and the delimiter together, below any title or comments."""
 
     def __init__(self, data: IO[bytes], encoding: str, known: Known, name: str) -> None:
-        self._data, self._encoding = data, encoding
+        self._data, self._encoding, self._name = data, encoding, name
         top = self._top_lines()
         best = (-1, 0), 0, ",", [""], 1
         for index, line in enumerate(top):
@@ -101,6 +110,13 @@ class Delimited:
                 if not row or (borrowed and not self._fits(row, exactly=True)):
                     put_back.extendleft(reversed(borrowed))
                     borrowed, row = [], self._repair(text)
+                elif borrowed and self._swallows_rows(row, [line, *(x for _, x in borrowed)]):
+                    raise BadInput(
+                        f"{self._name}, line {number}: a quote opens a cell that runs to line "
+                        f"{borrowed[-1][0]}, but each of these lines looks like a whole row. "
+                        'If they are rows, write each such cell as "12"" pipe", in quotes and with '
+                        "its own quote doubled. If it is one cell, take out its line breaks."
+                    )
             if not row:
                 yield Unreadable(number, text, "a quote is unclosed or out of place")
             elif len(row) > header.width and not self._fits(row, exactly=False):
@@ -114,6 +130,20 @@ class Delimited:
     def _fits(self, row: list[str], *, exactly: bool) -> bool:
         width = self.header.width
         return is_blank(row[width:]) and (len(row) >= width or not exactly)
+
+    def _swallows_rows(self, row: list[str], lines: list[str]) -> bool:
+        """Two stray quotes in a column join one row's left part to a later row's right part."""
+        if all(_is_json(cell) for cell in row if "\n" in cell or "\r" in cell):
+            return False
+        # Cells are counted with quotes as mere characters, and as quotes.
+        *others, last = (
+            (line.count(self.delimiter) + 1, len(_parse([line], self.delimiter, strict=False)[0]))
+            for line in lines
+            if line.strip()
+        )
+        # The last line completes the row. The others may lack their trailing blanks.
+        width = len(row)
+        return width in last and all(max(n) > width / 2 and min(n) <= width for n in others)
 
     def _repair(self, text: str) -> list[str]:
         """Allow spaces after a closing quote, and TSV in which a quote is only a character."""

@@ -6,7 +6,6 @@ from typing import Any, Protocol
 from linkgate.errors import BadInput
 from linkgate.files import values
 from linkgate.files.columns import Columns
-from linkgate.files.reader import read_cell
 from linkgate.files.rows import Cells
 
 
@@ -16,6 +15,10 @@ class Dialect(Protocol):
     id_columns: list[str]
     inherited: Cells
     """Cells that the file states once for all its rows."""
+    notes: list[str]
+
+    def ids(self, cells: Cells) -> dict[str, str | None]:
+        """The key's fields that no column holds by name."""
 
     def not_a_link(self, cells: Cells) -> str | None:
         """The reason, if the row claims no identity."""
@@ -37,13 +40,7 @@ def unfilled_sides(key: Sequence[str], columns: Columns, kind: str) -> list[tupl
     return [(column, side) for side, column in enumerate(unfilled)]
 
 
-def _as_score(value: Any) -> int:
-    return values.score(value, 1)
-
-
-_probability = values.or_null(_as_score)
-
-
-def probability_score(cells: Cells, column: str | None) -> int | None:
-    score: int | None = read_cell(cells, column, _probability)
-    return score
+@values.or_null
+def probability(value: Any) -> int | None:
+    """As a score. pandas writes a blank in JSON as NaN."""
+    return None if value != value else values.score(value, 1)

@@ -1,15 +1,16 @@
 """Tells a file's format from its content."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
 from linkgate.errors import BadInput
 from linkgate.files.delimited import Delimited
 from linkgate.files.header import Known
 from linkgate.files.json_rows import json_array, json_lines
+from linkgate.files.mapping_set import MappingSet
 from linkgate.files.options import ReadOptions
 from linkgate.files.parquet import Parquet
 from linkgate.files.rows import Record
@@ -38,6 +39,8 @@ class Table:
     encoding: str | None = None
     comments: Sequence[str] = ()
     """The `#` lines above the header, without the `#`."""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """What stands around the rows of a JSON mapping set."""
 
 
 def open_table(data: IO[bytes], name: str, known: Known, options: ReadOptions) -> Table:
@@ -57,6 +60,8 @@ def open_table(data: IO[bytes], name: str, known: Known, options: ReadOptions) -
         top = stream.read(2**16).lstrip("\ufeff").strip()
     lines = [line.lstrip() for line in top.splitlines() if line.strip()][:20]
     objects = sum(line.startswith("{") for line in lines)
+    if (mappings := MappingSet(data, encoding, name)).is_one(top):
+        return Table("json", mappings.records, encoding=encoding, metadata=mappings.metadata)
     if _ARRAY_START.match(top) or _INDENTED_OBJECT_START.match(top):
         return Table("json", partial(json_array, data, encoding, known), encoding=encoding)
     as_lines = Table("jsonl", partial(json_lines, data, encoding), encoding=encoding)

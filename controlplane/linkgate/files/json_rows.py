@@ -13,7 +13,7 @@ _CHUNK = 2**16
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
 _OBJECT_START = re.compile(r'\{\s*"([^"\n]{1,200})"\s*:')
 _COMMENT_STARTS = ("#", "//", "```")
-_NOT_AN_OBJECT = "not a JSON object"
+NOT_AN_OBJECT = "not a JSON object"
 
 
 def json_lines(data: IO[bytes], encoding: str) -> Iterator[Record]:
@@ -29,10 +29,10 @@ def json_record(line: int, text: str) -> Record:
         value = DECODER.decode(text.removesuffix(","))
     except JSON_ERRORS as error:
         return Unreadable(line, text, json_fault(error))
-    return (line, value) if isinstance(value, dict) else Unreadable(line, text, _NOT_AN_OBJECT)
+    return (line, value) if isinstance(value, dict) else Unreadable(line, text, NOT_AN_OBJECT)
 
 
-class _Window:
+class Window:
     """The part of a stream that is being parsed."""
 
     def __init__(self, stream: IO[str]) -> None:
@@ -91,7 +91,7 @@ def json_array(data: IO[bytes], encoding: str, known: Callable[[str], bool]) -> 
         return key == first_key or known(key)
 
     with open_text(data, encoding) as stream:
-        window = _Window(stream)
+        window = Window(stream)
         in_array = False
         while character := window.next_character():
             line = window.line
@@ -115,6 +115,6 @@ def json_array(data: IO[bytes], encoding: str, known: Callable[[str], bool]) -> 
                 first_key = next(iter(value), first_key)
                 yield line, value
             else:
-                yield Unreadable(line, text, _NOT_AN_OBJECT)
+                yield Unreadable(line, text, NOT_AN_OBJECT)
         if in_array:
             yield Unreadable(window.line, "", "the JSON array never ends; the file is cut short")

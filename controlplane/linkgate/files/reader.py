@@ -52,7 +52,7 @@ def typed(columns: TableColumns) -> dict[str, str]:
     return dict(columns) if isinstance(columns, Mapping) else dict.fromkeys(columns, "text")
 
 
-def _base_type(name: str) -> str:
+def base_type(name: str) -> str:
     return name if name.endswith("]") else name.replace("(", " ").partition(" ")[0]
 
 
@@ -96,7 +96,7 @@ class RowFile(ABC, Generic[Row]):
         self._source = source
         self.options = options
         self.key = tuple(key)
-        self._types = {field: _base_type(kind) for field, kind in types.items()}
+        self._types = {field: base_type(kind) for field, kind in types.items()}
         self._columns = Columns([*types, *roles], options.column_map, aliases or {})
         with ExitStack() as stack:
             data = open_source(source, stack)
@@ -178,13 +178,24 @@ class RowFile(ABC, Generic[Row]):
             else:
                 yield record
 
-    def _read_fields(self, cells: Cells) -> dict[str, Any]:
+    def _read_fields(self, cells: Cells, only: Sequence[str] = ()) -> dict[str, Any]:
         fields: dict[str, Any] = {}
-        for field, column, convert in self._plan:
+        plan = [step for step in self._plan if step[0] in only] if only else self._plan
+        for field, column, convert in plan:
             value = read_cell(cells, column, convert)
             if value is not None and fields.setdefault(field, value) != value:
                 raise BadRow(f"{listed(self._columns.holding[field])} give {field} two values")
         return fields
+
+    def _typed_ids(self, ids: Mapping[str, str | None]) -> dict[str, Any]:
+        """The key's fields that a dialect supplies, spelled as they would be in a column."""
+        found = {
+            field: read_cell({field: value}, field, self._converter(field))
+            if self._types[field] != "text"
+            else value
+            for field, value in ids.items()
+        }
+        return {field: value for field, value in found.items() if value is not None}
 
     def _complete(self, fields: dict[str, Any]) -> dict[str, Any]:
         if self._defaults:
@@ -195,6 +206,13 @@ class RowFile(ABC, Generic[Row]):
             if column not in fields:
                 raise BadRow(f"{column} is missing, and it is part of the key")
         return fields
+
+    def both_ways(self, fields: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """A row's key, then the same reversed if it is a pair of one type."""
+        ends = [fields[name] for name in self.key]
+        is_pair = len(self.key) == 2 and len({self._types[name] for name in self.key}) == 1
+        orders = [ends, ends[::-1]] if is_pair else [ends]
+        return [dict(zip(self.key, order, strict=True)) for order in orders]
 
     def __iter__(self) -> Iterator[Row | Skipped | Unreadable]:
         for record in self._records():

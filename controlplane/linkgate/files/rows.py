@@ -67,6 +67,14 @@ class Skipped:
     reason: str
 
 
+@dataclass(slots=True)
+class Denial(Skipped):
+    """A row which says that two records are not the same. `keys` has the pair both ways round."""
+
+    keys: list[dict[str, Any]]
+    grounds: str
+
+
 Record = tuple[int, Cells] | Unreadable
 """A row split into cells, before any meaning is given to them."""
 

@@ -1,7 +1,6 @@
 """Published links as an SSSOM mapping set."""
 
 import re
-import shutil
 import tempfile
 import uuid
 from collections.abc import Iterable, Mapping
@@ -9,12 +8,13 @@ from typing import IO, NamedTuple
 from urllib.parse import quote
 
 from linkgate.errors import BadInput
-from linkgate.files.sssom import BUILT_IN_PREFIXES
+from linkgate.files.sssom import BUILT_IN_PREFIXES, FLAGGED, STORED_IDS
 
 UNSPECIFIED_LICENSE = "https://w3id.org/sssom/license/unspecified"
 
-_HEADER = "subject_id\tpredicate_id\tobject_id\tmapping_justification\tconfidence\tcomment\n"
+_HEADER = "subject_id\tpredicate_id\tobject_id\tmapping_justification\tconfidence\tcomment"
 _PREFIX = re.compile(r"[A-Za-z_][\w.-]*", re.ASCII)
+_NOT_IN_A_CURIE = re.compile(r'[\s\x00-\x1f\x7f-\x9f\ufeff"<>\\^`{|}\[\]]')
 _IRI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:\S+")
 
 
@@ -29,7 +29,8 @@ class PublishedLink(NamedTuple):
 
 
 class _Curies:
-    def __init__(self, curie_map: Mapping[str, str]) -> None:
+    def __init__(self, curie_map: Mapping[str, str], ascii_only: bool) -> None:
+        self._ascii_only = ascii_only
         for prefix, iri in curie_map.items():
             if not (_PREFIX.fullmatch(prefix) and _IRI.fullmatch(iri)):
                 raise BadInput(
@@ -53,7 +54,9 @@ class _Curies:
                 f"The id {text[:80]!r} has no prefix that the CURIE map knows. Add its prefix and "
                 "IRI to the map, and name a prefix for the subjects or objects if they have none."
             )
-        return f"{prefix}:{quote(local, safe='/:#%@!$&()*+,;=?')}"
+        if self._ascii_only or _NOT_IN_A_CURIE.search(local):
+            local = quote(local, safe="/:#%@!$&'()*+,;=?")
+        return f"{prefix}:{local}"
 
     def _split_iri(self, text: str) -> tuple[str, str] | None:
         for prefix, iri in self._longest_first:
@@ -71,16 +74,18 @@ def write_sssom(
     object_prefix: str | None = None,
     mapping_set_id: str | None = None,
     license: str = UNSPECIFIED_LICENSE,
+    ascii_only: bool = False,
 ) -> int:
     """Write each link as a `skos:exactMatch`, and return how many there were.
 
     A link is a PublishedLink or a tuple like one. An id is a CURIE or an IRI that `curie_map`
     (prefix -> IRI) covers, or else a bare id to put after `subject_prefix` or `object_prefix`.
-    Any other raises BadInput with nothing written. Characters that no IRI has are percent-encoded.
+    Any other raises BadInput with nothing written. An id is percent-encoded only if no IRI could
+    hold it, or with `ascii_only`. One that its CURIE does not spell is also kept under `other`.
     """
     import yaml
 
-    curies = _Curies(curie_map)
+    curies = _Curies(curie_map, ascii_only)
     metadata = {
         "mapping_set_id": mapping_set_id or f"https://w3id.org/sssom/mappings/{uuid.uuid4()}",
         "license": license,
@@ -88,22 +93,31 @@ def write_sssom(
     for name, value in metadata.items():
         if not _IRI.fullmatch(value):
             raise BadInput(f"SSSOM's {name} must be an IRI, which {value!r} is not.")
-    count = 0
+    count, any_respelled = 0, False
     with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as body:
         for subject, object_, score, tier, requires_review in links:
+            ids = str(subject), str(object_)
+            ends = curies.of(subject, subject_prefix), curies.of(object_, object_prefix)
+            respelled = [
+                f"{slot}={quote(stored, safe=':/')}"
+                for slot, stored, curie in zip(STORED_IDS, ids, ends, strict=True)
+                if stored != curie
+            ]
+            any_respelled |= bool(respelled)
             cells = (
-                curies.of(subject, subject_prefix),
+                ends[0],
                 "skos:exactMatch",
-                curies.of(object_, object_prefix),
+                ends[1],
                 "semapv:UnspecifiedMatching",
                 f"{score / 100:.2f}",
-                f"{tier}, requires review" if requires_review else tier,
+                tier + FLAGGED if requires_review else tier,
+                "|".join(respelled),
             )
             body.write("\t".join(cells) + "\n")
             count += 1
         header = yaml.safe_dump({"curie_map": curies.map, **metadata, "mapping_tool": "linkgate"})
         out.writelines(f"#{line}\n" for line in header.splitlines())
-        out.write(_HEADER)
+        out.write(_HEADER + "\tother" * any_respelled + "\n")
         body.seek(0)
-        shutil.copyfileobj(body, out)
+        out.writelines(body if any_respelled else (line[:-2] + "\n" for line in body))
     return count

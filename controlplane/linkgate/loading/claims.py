@@ -13,13 +13,16 @@ from linkgate.database.transactions import transact
 from linkgate.files import Claim, ClaimFile, ReadOptions, RejectsWriter, read_claims
 from linkgate.files.columns import squash
 from linkgate.files.source import Source
-from linkgate.loading.batches import FAILED, Advance, Result, Send, Summary, run_batches
+from linkgate.loading.batches import Advance, Send, Summary, run_batches
+from linkgate.loading.repeats import RepeatedClaims
+from linkgate.loading.spool import FAILED, Result
 
 BATCH_ROWS = 5000
 _STAGING = "pg_temp.linkgate_staging"
 _BAD_VALUE = (psycopg.DataError, psycopg.IntegrityError)
 _BAD_LITERAL = ("42601", "54001")  # as the input functions of some types report it
 _NOT_JUDGED = ("refused_by_table", "dropped_by_trigger")
+_MALFORMED = ("invalid_fields", "empty_evidence", "tier_mismatch")
 
 
 def open_claims(source: Source, table: GuardedTable, options: ReadOptions) -> ClaimFile:
@@ -48,8 +51,20 @@ def load_claims(
     """Each batch commits on its own, so `connection` must be in autocommit."""
     summary = Summary()
     with claim_sender(file, run, dry_run, clear_blanks, connection, table, summary) as send:
-        run_batches(file, BATCH_ROWS, send, summary, rejects, advance)
+        send_claims(table, file, send, summary, rejects, advance)
     return summary
+
+
+def send_claims(
+    table: GuardedTable,
+    file: ClaimFile,
+    send: Send[Claim],
+    summary: Summary,
+    rejects: RejectsWriter | None,
+    advance: Advance | None,
+) -> None:
+    repeats = RepeatedClaims(file, table.key_types)
+    run_batches(file, BATCH_ROWS, send, summary, rejects, advance, repeats=repeats)
 
 
 @contextmanager
@@ -86,8 +101,8 @@ def claim_sender(
 def _result(report: dict[str, Any]) -> Result:
     reason, errors = report["reason"], "; ".join(report.get("errors", ()))
     if reason in _NOT_JUDGED:
-        return Result(FAILED, reason, errors or report["next_step"])
-    return Result("held" if report["held"] else "blocked", reason, errors)
+        return Result(FAILED, reason, errors or report["next_step"], unfit=True)
+    return Result("held" if report["held"] else "blocked", reason, errors, reason in _MALFORMED)
 
 
 class _Staging:
@@ -140,6 +155,6 @@ class _Staging:
                 raise
             if len(rows) == 1:
                 detail = (error.diag.message_primary or str(error))[:300]
-                return {rows[0][0]: Result(FAILED, "wrong_type", detail)}
+                return {rows[0][0]: Result(FAILED, "wrong_type", detail, unfit=True)}
             return self._copy(rows[: len(rows) // 2]) | self._copy(rows[len(rows) // 2 :])
         return {}

@@ -1,7 +1,9 @@
 """Outcomes go to linkgate.record_outcomes."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from psycopg.types.json import Jsonb
@@ -10,9 +12,14 @@ from linkgate.database import Connection, scalar
 from linkgate.database.tables import GuardedTable
 from linkgate.database.transactions import transact
 from linkgate.files import Outcome, OutcomeFile, RejectsWriter
-from linkgate.loading.batches import FAILED, Advance, Result, Send, Summary, run_batches
+from linkgate.loading.batches import Advance, Send, Summary, run_batches
+from linkgate.loading.repeats import RepeatedOutcomes
+from linkgate.loading.spool import FAILED, Result
 
 BATCH_ROWS = 1000
+_NO_CLAIM = "no_claim"
+_A_CLAIMED_KEY = """
+    SELECT link_key FROM linkgate.decisions WHERE link_table = %s AND score IS NOT NULL LIMIT 1"""
 
 
 def load_outcomes(
@@ -27,8 +34,57 @@ def load_outcomes(
     """Each batch commits on its own, or in a dry run is rolled back."""
     summary = Summary()
     with outcome_sender(dry_run, connection, table, summary) as send:
-        run_batches(file, BATCH_ROWS, send, summary, rejects, advance)
+        send_outcomes([connection], table, file, send, summary, rejects, advance)
     return summary
+
+
+def send_outcomes(
+    connections: Sequence[Connection],
+    table: GuardedTable,
+    file: OutcomeFile,
+    send: Send[Outcome],
+    summary: Summary,
+    rejects: RejectsWriter | None,
+    advance: Advance | None,
+) -> None:
+    """Sets the summary's finding if no row matches a claim, as when ids are spelled otherwise."""
+    unmatched: list[Outcome] = []
+    matched = False
+
+    def send_either_way(rows: list[Outcome]) -> dict[int, Result]:
+        nonlocal matched
+        results = send(rows)
+        if file.unordered and (places := _without_claim(results)):
+            again = send([replace(rows[at], key=file.both_ways(rows[at].key)[-1]) for at in places])
+            for at in set(range(len(places))) - again.keys():
+                del results[places[at]]
+        matched |= len(results) < len(rows)
+        if not unmatched:
+            unmatched.extend(rows[at] for at in _without_claim(results)[:1])
+        return results
+
+    repeats = RepeatedOutcomes(table.key_types, symmetric=file.unordered)
+    run_batches(file, BATCH_ROWS, send_either_way, summary, rejects, advance, repeats=repeats)
+    if unmatched and not matched:
+        summary.finding = _mismatch(connections, table, unmatched[0])
+
+
+def _without_claim(results: dict[int, Result]) -> list[int]:
+    return sorted(place for place, result in results.items() if result.reason == _NO_CLAIM)
+
+
+def _mismatch(connections: Sequence[Connection], table: GuardedTable, row: Outcome) -> str:
+    def shown(key: dict[str, Any]) -> str:
+        return json.dumps({name: key.get(name) for name in table.key}, ensure_ascii=False)
+
+    start = f"No row matches a claim. Line {row.line} has the key {shown(row.key)}"
+    for connection in connections:
+        if stored := connection.execute(_A_CLAIMED_KEY, [table.name]).fetchone():
+            return (
+                f"{start}, and a claim in {table.name} has {shown(stored[0])}. "
+                "Spell the ids alike, and check --table, --map and any matcher or time."
+            )
+    return f"{start}, but {table.name} has no valid claims. Load them first, or check --table."
 
 
 @contextmanager
@@ -42,9 +98,11 @@ def outcome_sender(
         results = {}
         for place, answer in enumerate(answers):
             if answer["status"] == "invalid":
-                results[place] = Result(FAILED, "invalid", f"{answer['error']}. {answer['hint']}")
-            elif answer["status"] == "no_claim":
-                results[place] = Result("skipped", "no_claim", _no_claim(outcomes[place]))
+                why = f"{answer['error']}. {answer['hint']}"
+                results[place] = Result(FAILED, "invalid", why, unfit=True)
+            elif answer["status"] == _NO_CLAIM:
+                why = _no_claim(outcomes[place])
+                results[place] = Result("skipped", _NO_CLAIM, why, unfit=True)
             else:
                 summary.counts[answer["status"], answer["outcome"]] += 1
         return results

@@ -13,9 +13,10 @@ from linkgate.database import Connection, scalar
 from linkgate.database.tables import GuardedTable, describe
 from linkgate.errors import Refused
 from linkgate.files import Claim, ClaimFile, Outcome, OutcomeFile, RejectsWriter
-from linkgate.files.reader import RowFile
 from linkgate.loading import claims, outcomes
-from linkgate.loading.batches import Advance, Result, Row, Send, Summary, run_batches
+from linkgate.loading.batches import Advance, Send, Summary
+from linkgate.loading.repeats import Row
+from linkgate.loading.spool import Result
 from linkgate.plpython.rules.link_keys import quote
 from linkgate.plpython.rules.shards import belongs_sql, route_table
 from linkgate.sharding.fleet import Fleet, errors_naming
@@ -76,7 +77,8 @@ class ShardedTable:
         advance: Advance | None = None,
     ) -> Summary:
         sender = partial(claims.claim_sender, file, run, dry_run, clear_blanks)
-        return self._load(file, claims.BATCH_ROWS, sender, rejects, advance)
+        run_file = partial(claims.send_claims, self.table, file, rejects=rejects, advance=advance)
+        return self._load(sender, run_file)
 
     def load_outcomes(
         self,
@@ -87,17 +89,16 @@ class ShardedTable:
         advance: Advance | None = None,
     ) -> Summary:
         sender = partial(outcomes.outcome_sender, dry_run)
-        return self._load(file, outcomes.BATCH_ROWS, sender, rejects, advance)
+        connections = [connection for connection, _ in self.parts]
+        run_file = partial(
+            outcomes.send_outcomes, connections, self.table, file, rejects=rejects, advance=advance
+        )
+        return self._load(sender, run_file)
 
     def _load(
-        self,
-        file: RowFile[Row],
-        batch_rows: int,
-        open_sender: OpenSender[Row],
-        rejects: RejectsWriter | None,
-        advance: Advance | None,
+        self, open_sender: OpenSender[Row], run_file: Callable[[Send[Row], Summary], None]
     ) -> Summary:
-        """A batch commits on each shard separately. A key's rows keep their order."""
+        """A batch commits on each shard separately."""
         summary, tallies = Summary(), [Summary() for _ in self.parts]
         senders: list[Send[Row]] = []
         pool = ThreadPoolExecutor(len(self.parts))
@@ -121,7 +122,7 @@ class ShardedTable:
             for part, tally in zip(self.parts, tallies, strict=True):
                 senders.append(stack.enter_context(open_sender(*part, tally)))
             stack.enter_context(pool)  # last, so that it drains before any sender closes
-            run_batches(file, batch_rows, send, summary, rejects, advance)
+            run_file(send, summary)
         for tally in tallies:
             summary.counts.update(tally.counts)
             summary.flags.update(tally.flags)

@@ -285,3 +285,25 @@ def test_a_path_that_is_no_file(tmp_path):
 def test_no_rows(content):
     with opened(content) as file:
         assert (list(file), file.notes) == ([], ["the input has no rows."])
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t", ";"])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ['a,"3 inch,x,90', "b,plain,y,90", "", 'c,4",z,60'],
+        ['a,"3 inch,x', 'c,4",z,60'],
+        ['a,x,x,"90', 'c,y,z,60"'],
+    ],
+)
+def test_a_quoted_cell_that_swallows_rows_stops_the_file(lines, delimiter):
+    content = "\n".join(["source_id,label,target_id,confidence_score", "o,o,o,90", *lines])
+    with pytest.raises(BadInput, match=f"line 3: .* runs to line {len(lines) + 2}"):
+        opened(content.replace(",", delimiter))
+
+
+@pytest.mark.parametrize(
+    "note", ["Flat 2,\nHigh St, Bath\n\nUK", "[1, 2, 3,\n4, 5, 6, 7, 8, 9, 0]"]
+)
+def test_a_cell_may_still_have_lines(note):
+    assert claims(as_csv([link(note=note)]), ["note"])[0]["note"] == note

@@ -47,7 +47,7 @@ def test_a_prediction_becomes_a_claim(row, kind):
 
 
 def test_a_spreadsheets_copy_gives_the_same_claim():
-    copy = V5 | {"mw_town": "(2,00)", "unique_id_r": "12.0", "match_probability": "\uff10\uff0e29"}
+    copy = V5 | {"mw_town": "(2,00)", "unique_id_r": " 12", "match_probability": "\uff10\uff0e29"}
     copy = {name.replace("_", " ").title(): copy[name] for name in reversed(copy)}
     assert claims(as_csv([copy], ";")) == claims(as_csv([V5]))
 
@@ -81,3 +81,16 @@ def test_bad_rows_stand_alone():
     assert "bf_town '-1'" in found[0].reason
     assert "source_id is missing" in found[1].reason
     assert found[2].fields["source_id"] == "shop:007"
+
+
+def test_a_renamed_dataset_column_is_found_and_said():
+    content = as_csv([V5]).replace("source_dataset", "system")
+    assert claims(content) == claims(as_csv([V5]))
+    with opened(content) as file:
+        assert "'system_l'" in file.notes[0]
+
+
+def test_ids_are_text_unless_the_key_is_a_number():
+    content = as_csv([without(V5, "source_dataset") | {"unique_id_r": "12.0"}])
+    assert claims(content)[0]["target_id"] == "12.0"
+    assert claims(content, {"target_id": "bigint"})[0]["target_id"] == "12"

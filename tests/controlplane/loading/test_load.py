@@ -7,6 +7,7 @@ import pytest
 
 from linkgate.database import connect, scalar
 from linkgate.loading import claims as loading
+from linkgate.loading.repeats import RepeatedClaims
 from tests.support.links import (
     ONE_SIGNAL,
     TABLE,
@@ -45,11 +46,18 @@ def load(cli):
     return run
 
 
+@pytest.fixture
+def repeats_sent(monkeypatch):
+    """The staging functions are public, and other callers do give them a key twice."""
+    monkeypatch.setattr(RepeatedClaims, "link", lambda _, row: str(row.line).encode())
+
+
 @pytest.mark.parametrize("on_block", ["skip", "reject"])
 def test_a_plain_writer_loads_and_every_row_is_accounted_for(db, load, role, tmp_path, on_block):
     deploy(db, tables={TABLE: {"on_block": on_block}})
+    upsert(db, claim(4))
     text = lines(
-        unstamped(1), "{broken", unstamped(2, 30), unstamped(1, 60), unstamped(3, evidence=[])
+        unstamped(1), "{broken", unstamped(2, 30), unstamped(4, 60), unstamped(3, evidence=[])
     )
     rejects = tmp_path / "rejects.csv"
     options = ("--dsn", login(role("writer")), "--rejects", rejects, "--run", "night 1")
@@ -58,13 +66,14 @@ def test_a_plain_writer_loads_and_every_row_is_accounted_for(db, load, role, tmp
 
     reasons = ["unreadable", "speculative", "score_drop", "empty_evidence"]
     assert counts == dict.fromkeys(["passed", *reasons], 1)
-    assert stored(db)["confidence_score"] == 90
+    assert [stored(db, n)["confidence_score"] for n in (1, 4)] == [90, 90]
     kept = list(csv.DictReader(rejects.read_text("utf-8-sig").splitlines()))
     assert [row["linkgate_line"] for row in kept] == ["2", "3", "4", "5"]
     assert [row["linkgate_reason"].partition(":")[0] for row in kept] == reasons
-    assert [event["body"]["run"] for event in events(db, "application")] == ["night 1"]
+    assert [event["body"]["run"] for event in events(db, "application")[1:]] == ["night 1"]
 
 
+@pytest.mark.usefixtures("repeats_sent")
 def test_a_dry_run_writes_nothing_and_agrees_with_the_real_one(db, load, monkeypatch):
     monkeypatch.setattr(loading, "BATCH_ROWS", 3)
     db.execute(f"ALTER TABLE {TABLE} ALTER match_method SET DEFAULT 'exact'")
@@ -140,6 +149,7 @@ def test_blanks_keep_what_is_stored_and_defaults_fill_new_rows(db, load):
     assert (stored(db)["note"], stored(db)["seen"].year) == (None, 2021)
 
 
+@pytest.mark.usefixtures("repeats_sent")
 def test_a_table_with_its_own_names_and_types(db, load):
     db.execute("""
         CREATE SCHEMA "Art Data";
@@ -207,7 +217,8 @@ def test_a_reviewer_loads_outcomes(db, cli, role, tmp_path):
 
     assert result.exit_code == 1
     assert json.loads(result.stdout)["results"] == json.loads(rehearsed.stdout)["results"]
-    assert [event["body"]["outcome"] for event in events(db, "outcome")] == ["success", "failure"]
+    recorded = sorted(events(db, "outcome"), key=lambda event: event["link_key"]["source_id"])
+    assert [event["body"]["outcome"] for event in recorded] == ["success", "failure"]
     kept = map(json.loads, (tmp_path / "r.jsonl").read_text().splitlines())
     assert [row["linkgate_line"] for row in kept] == [4, 5]
     assert "unchanged" in cli(*command, input=text).stdout

@@ -41,6 +41,12 @@ def _format_of(name: str) -> str:
 @click.option("--object-prefix", metavar="PREFIX", help="For SSSOM objects that have none.")
 @click.option("--mapping-set-id", metavar="IRI", help="SSSOM's id of the set. Default: a new one.")
 @click.option("--license", metavar="IRI", help="SSSOM's license of the set.")
+@click.option(
+    "--ascii-only",
+    is_flag=True,
+    default=None,
+    help="Percent-encode accents in SSSOM ids, for tools such as sssom-py that drop such rows.",
+)
 @dsn_option
 @json_option
 def command(
@@ -49,7 +55,7 @@ def command(
     table: str | None,
     prefixes: tuple[tuple[str, str], ...],
     as_json: bool,
-    **sssom: str | None,
+    **sssom: str | bool | None,
 ) -> None:
     """Write the lineage, the audit rows or the published links to FILE, or to stdout.
 
@@ -66,7 +72,9 @@ def command(
     curie_map = dict(prefixes)
     options = {name: value for name, value in sssom.items() if value is not None}
     if format_ != "sssom" and (curie_map or options):
-        raise click.UsageError("Prefixes, a license and a set's id go with --format sssom.")
+        raise click.UsageError(
+            "Prefixes, a license, a set's id and --ascii-only go with --format sssom."
+        )
     if format_ == "lineage" and table:
         raise click.UsageError("Part of a lineage cannot be verified. Leave out --table.")
     if format_ == "sssom" and not table:

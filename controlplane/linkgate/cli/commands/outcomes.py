@@ -42,7 +42,7 @@ def command(
     """Record the outcomes in FILE, or - for standard input, for calibration.
 
     A row has the link's key and an outcome, such as success or failure. The exit code is 1 if a
-    row is unreadable or invalid.
+    row is unreadable or invalid, or if none matches a claim. Splink's labels load as they are.
 
     \b
     Example:

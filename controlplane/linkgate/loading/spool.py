@@ -1,0 +1,184 @@
+"""A file's rows in a temporary database, to be grouped by link and sorted in flat memory."""
+
+import pickle
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import fields, replace
+from operator import attrgetter
+from typing import Any, Generic, NamedTuple
+
+from linkgate.errors import BadInput
+from linkgate.files import Claim, Outcome, Skipped, Unreadable
+from linkgate.files.rows import Denial
+from linkgate.loading.repeats import Repeats, Row
+
+Strength = Callable[[Row], tuple[float, float]]
+"""Rows are sent strongest first, and equals in the file's order."""
+
+# A row with this result was neither judged nor recorded, so its owner has something to mend.
+FAILED = "failed"
+REPEATED = "repeated_key"
+_BATCH_BYTES = 8_000_000
+
+_SCHEMA = """
+    PRAGMA journal_mode = OFF;
+    PRAGMA temp_store = FILE;
+    -- `place` counts the file's rows. One that cannot be sent has no link.
+    CREATE TABLE rows (place INTEGER PRIMARY KEY, link, major, minor, line, row);
+    CREATE TABLE denials (link, place, PRIMARY KEY (link, place)) WITHOUT ROWID;
+    -- A row that is not sent, because the row at `chosen` speaks for its link.
+    CREATE TABLE repeats (place INTEGER PRIMARY KEY, chosen);
+    CREATE TABLE results (place INTEGER PRIMARY KEY, status, reason, detail, unfit);
+    CREATE TABLE second_choices (place INTEGER PRIMARY KEY);"""
+_CONTESTED = """
+    SELECT link FROM rows WHERE link IS NOT NULL GROUP BY link HAVING count(*) > 1
+    UNION SELECT link FROM denials"""
+_CONTESTED_AGAIN = """
+    CREATE TABLE reopened AS SELECT DISTINCT link FROM repeats
+    JOIN results ON results.place = chosen AND unfit JOIN rows ON rows.place = chosen"""
+_UNSENT = "FROM rows WHERE link = :link AND place NOT IN (SELECT place FROM results)"
+_OF_A_LINK = f"""
+    SELECT place, row {_UNSENT} UNION ALL
+    SELECT place, row FROM denials JOIN rows USING (place) WHERE denials.link = :link"""
+_RESULTS = f"""
+    SELECT place, row, status, reason, detail, true FROM results JOIN rows USING (place)
+    UNION ALL
+    SELECT repeats.place, own.row, 'skipped', '{REPEATED}',
+           'line ' || other.line || ' speaks for this link', chosen IN (SELECT place FROM results)
+    FROM repeats JOIN rows AS own USING (place) JOIN rows AS other ON other.place = chosen
+    ORDER BY 1"""
+
+_KINDS = (Claim, Outcome, Skipped, Denial, Unreadable)
+_PARTS = {
+    kind: (number, attrgetter(*(each.name for each in fields(kind))))
+    for number, kind in enumerate(_KINDS)
+}
+
+
+class Result(NamedTuple):
+    """What became of one row that the database did not simply take."""
+
+    status: str
+    reason: str
+    detail: str = ""
+    unfit: bool = False  # it counted for nothing, so another row may speak for its link
+
+
+def _pack(row: Any) -> bytes:
+    """As a tuple, which pickles several times faster than a dataclass."""
+    number, parts = _PARTS[type(row)]
+    try:
+        return pickle.dumps((number, parts(row)))
+    except RecursionError:
+        flat = {name: cell for name, cell in row.raw.items() if not isinstance(cell, dict | list)}
+        return _pack(replace(row, raw=flat))
+
+
+def _unpack(packed: bytes) -> Any:
+    number, parts = pickle.loads(packed)
+    return _KINDS[number](*parts)
+
+
+class Spool(Generic[Row]):
+    def __init__(
+        self, db: sqlite3.Connection, repeats: Repeats[Row], strength: Strength[Row] | None
+    ) -> None:
+        self._db = db
+        self._repeats: Repeats[Row] = repeats
+        self._strength: Strength[Row] = strength or (lambda _: (0, 0))
+        self._order = "major DESC, minor DESC, place" if strength else "place"
+        self._due = "link IS NOT NULL AND place NOT IN (SELECT place FROM repeats)"
+        db.executescript(_SCHEMA)
+
+    def fill(self, rows: Iterable[Row | Skipped | Unreadable]) -> int:
+        """Take the whole file, and choose one row for each link. Returns how many it has."""
+        entries = (self._entry(place, row) for place, row in enumerate(rows))
+        filled = self._db.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", entries)
+        self._db.execute("CREATE INDEX by_link ON rows (link)")
+        for (link,) in self._db.execute(_CONTESTED):
+            self._choose(link)
+        return max(filled.rowcount, 0)
+
+    def _entry(self, place: int, row: Row | Skipped | Unreadable) -> tuple[Any, ...]:
+        if isinstance(row, Unreadable):
+            self.record({place: Result(FAILED, "unreadable", row.reason)})
+        elif isinstance(row, Skipped):
+            self.record({place: Result("skipped", row.reason)})
+        else:
+            sound: Any = row  # mypy does not narrow a union to a type variable
+            return place, self._repeats.link(sound), *self._strength(sound), row.line, _pack(row)
+        if isinstance(row, Denial):
+            denied = ((link, place) for link in self._repeats.denied(row))
+            self._db.executemany("INSERT OR IGNORE INTO denials VALUES (?, ?)", denied)
+        return place, None, 0, 0, row.line, _pack(row)
+
+    def _choose(self, link: bytes) -> int | None:
+        found = self._db.execute(_OF_A_LINK, {"link": link})
+        if not (choice := self._repeats.choose((at, _unpack(each)) for at, each in found)):
+            return None
+        place: int = choice[0]
+        row: Any = choice[1]
+        self._db.execute(
+            "UPDATE rows SET major = ?, minor = ?, row = ? WHERE place = ?",
+            (*self._strength(row), _pack(row), place),
+        )
+        self._db.execute("DELETE FROM repeats WHERE place = ?", [place])
+        self._db.execute(
+            f"REPLACE INTO repeats SELECT place, :chosen {_UNSENT} AND place <> :chosen",
+            {"link": link, "chosen": place},
+        )
+        return place
+
+    def choose_again(self) -> None:
+        """Make due the next choice for each link whose row proved unfit, and nothing else."""
+        self._db.executescript(
+            f"DELETE FROM second_choices; DROP TABLE IF EXISTS reopened; {_CONTESTED_AGAIN}"
+        )
+        for (link,) in self._db.execute("SELECT link FROM reopened"):
+            self._db.execute("INSERT INTO second_choices VALUES (?)", [self._choose(link)])
+        self._due = "place IN second_choices"
+
+    def batches(self, size: int) -> Iterator[dict[int, Row]]:
+        """The rows that are due, by place."""
+        batch: dict[int, Row] = {}
+        held = 0
+        due = f"SELECT place, row FROM rows WHERE {self._due} ORDER BY {self._order}"
+        for place, packed in self._db.execute(due):
+            row = batch[place] = _unpack(packed)
+            held += len(packed) + 16 * len(row.raw)  # a cell costs memory however short it is
+            if len(batch) == size or held > _BATCH_BYTES:
+                yield batch
+                batch, held = {}, 0
+        if batch:
+            yield batch
+
+    def record(self, results: dict[int, Result]) -> None:
+        # A reason may quote text that is not valid Unicode.
+        self._db.executemany(
+            "INSERT INTO results VALUES (?, ?, ?, ?, ?)",
+            (
+                (place, status, reason, detail.encode(errors="backslashreplace").decode(), unfit)
+                for place, (status, reason, detail, unfit) in results.items()
+            ),
+        )
+
+    def results(self) -> Iterator[tuple[Row | Skipped | Unreadable, Result, bool]]:
+        """In the file's order, each with whether it is a reject.
+
+        A repeat is none if the row that spoke for it passed: loaded later, it would undo that.
+        """
+        for _, row, status, reason, detail, is_reject in self._db.execute(_RESULTS):
+            yield _unpack(row), Result(status, reason, detail), bool(is_reject)
+
+
+@contextmanager
+def open_spool(repeats: Repeats[Row], strength: Strength[Row] | None) -> Iterator[Spool[Row]]:
+    try:
+        with closing(sqlite3.connect("")) as db:  # on disk, private, and gone once closed
+            yield Spool(db, repeats, strength)
+    except sqlite3.OperationalError as error:
+        raise BadInput(
+            f"Cannot keep the file's rows in a temporary file: {error}. "
+            "Set TMPDIR to a folder with more room."
+        ) from None
