@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import takewhile
 from typing import Any
 
 from linkgate.errors import BadInput
@@ -142,11 +143,19 @@ class Pairs:
                 raise columns.lacks(name, role, f"Name Splink's id with --map {role}=COLUMN.")
             self._ids.append((field, column, datasets[side]))
         self.id_columns = [column for _, column, _ in self._ids]
+        others = [s for s in self._uncompared if self._by_name[f"{s}_l"] not in self.id_columns]
+        if sides and others and not any(datasets):
+            self.notes.append(
+                f"The ids have no dataset. If {others[0]}_l or a column like it names one, use "
+                "--map source_dataset_l=COLUMN and likewise on the right."
+            )
         self.used = [*map(columns.find, ROLES), *datasets]
 
     def _renamed_dataset(self, columns: Columns) -> str | None:
         """Whatever a job calls its dataset column, Splink puts it first, and the id second."""
-        lefts = [name for name in self._by_name if name.endswith("_l")]
+        starts = ("gamma_", *_WEIGHT_READERS)  # in Splink's own order, these follow the ids
+        leading = takewhile(lambda name: not name.startswith(starts), self._by_name)
+        lefts = [name for name in leading if name.endswith("_l")]
         if lefts[1:2] == [_snake(columns.find("unique_id_l") or "")]:
             return next((stem for stem in self._uncompared if f"{stem}_l" == lefts[0]), None)
         return None

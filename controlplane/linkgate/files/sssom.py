@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from linkgate.files import values
-from linkgate.files.columns import Columns
+from linkgate.files.columns import Columns, squash
 from linkgate.files.dialect import probability, unfilled_sides
 from linkgate.files.formats import Table
 from linkgate.files.json_text import DECODER
@@ -195,7 +195,7 @@ class Sssom:
         if any(self._remark(cells, role).strip().lower() in _NO_TERM for role in _TRIPLE[:2]):
             return "no match was found (sssom:NoTermFound)"
         if modifier := self._text(cells, "predicate_modifier"):
-            if modifier.lower() != "not":
+            if squash(modifier) != "not":
                 raise BadRow(f"predicate_modifier {modifier[:60]!r} is neither Not nor blank")
             return "the mapping is negated (predicate_modifier is Not)"
         if not (predicate := self._predicate(cells)):

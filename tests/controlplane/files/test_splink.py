@@ -88,6 +88,8 @@ def test_a_renamed_dataset_column_is_found_and_said():
     assert claims(content) == claims(as_csv([V5]))
     with opened(content) as file:
         assert "'system_l'" in file.notes[0]
+    with opened(as_csv([dict(reversed(V5.items()))]).replace("source_dataset", "system")) as file:
+        assert "--map source_dataset_l=COLUMN" in file.notes[0]
 
 
 def test_ids_are_text_unless_the_key_is_a_number():

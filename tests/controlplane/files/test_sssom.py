@@ -62,6 +62,7 @@ def test_missing_confidence_is_no_score_until_the_user_gives_one():
     ("row", "reason"),
     [
         (mapping(modifier="Not"), "negated"),
+        (mapping(modifier="NOT."), "negated"),
         (mapping(target="sssom:NoTermFound"), "NoTermFound"),
         (mapping("skos:closeMatch"), "skos:closeMatch is not an exact match"),
     ],

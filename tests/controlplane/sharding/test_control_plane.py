@@ -36,14 +36,16 @@ def down(cluster, name):
 def test_load_agrees_with_the_coordinator_and_accounts_for_every_row(cluster):
     rows = [claim(n, 90 if n % 10 else 20) for n in range(300)]
     rows += [claim(1, 55), claim(2, source_id="Zoë 東京 \\ '%s'")]
-    wanted = {("passed", None): 271, ("blocked", "speculative"): 30, ("held", "score_drop"): 1}
+    wanted = {("passed", None): 271, ("blocked", "speculative"): 30, ("skipped", "repeated_key"): 1}
     hub = cluster.coordinator()
     assert load(cluster, "load", rows, "--dry-run") == wanted
     assert scalar(hub, f"SELECT count(*) FROM {TABLE}") == 0
     rejects = cluster.folder / "rejects.jsonl"
     assert load(cluster, "load", rows, "--rejects", rejects) == wanted
     lines = [json.loads(line)["linkgate_line"] for line in rejects.read_text().splitlines()]
-    assert lines == [*range(1, 300, 10), 301]
+    assert lines == [*range(1, 300, 10)]
+    for dry_run in (["--dry-run"], []):
+        assert load(cluster, "load", [claim(1, 55)], *dry_run) == {("held", "score_drop"): 1}
 
     keys = [(row["source_id"], row["target_id"]) for row in [*rows[:300], rows[-1]]]
     # Given a whole key, the coordinator asks only the shard that it would have chosen.
