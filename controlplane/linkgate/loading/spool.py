@@ -68,16 +68,17 @@ class Result(NamedTuple):
 def _pack(row: Any) -> bytes:
     """As a tuple, which pickles several times faster than a dataclass."""
     number, parts = _PARTS[type(row)]
+    line, raw, *rest = parts(row)
     try:
-        return pickle.dumps((number, parts(row)))
+        return pickle.dumps((number, line, pickle.dumps(raw), rest))
     except RecursionError:
         flat = {name: cell for name, cell in row.raw.items() if not isinstance(cell, dict | list)}
         return _pack(replace(row, raw=flat))
 
 
-def _unpack(packed: bytes) -> Any:
-    number, parts = pickle.loads(packed)
-    return _KINDS[number](*parts)
+def _unpack(packed: bytes, *, cells: bool = True) -> Any:
+    number, line, raw, rest = pickle.loads(packed)
+    return _KINDS[number](line, pickle.loads(raw) if cells else {}, *rest)
 
 
 class Spool(Generic[Row]):
@@ -140,16 +141,17 @@ class Spool(Generic[Row]):
         self._due = "place IN second_choices"
 
     def batches(self, size: int) -> Iterator[dict[int, Row]]:
-        """The rows that are due, by place."""
+        """The rows that are due, by place, without the cells that they were read from."""
         batch: dict[int, Row] = {}
         held = 0
         due = f"SELECT place, row FROM rows WHERE {self._due} ORDER BY {self._order}"
         for place, packed in self._db.execute(due):
-            row = batch[place] = _unpack(packed)
-            held += len(packed) + 16 * len(row.raw)  # a cell costs memory however short it is
+            batch[place] = _unpack(packed, cells=False)
+            held += len(packed)
             if len(batch) == size or held > _BATCH_BYTES:
                 yield batch
-                batch, held = {}, 0
+                batch.clear()  # so that two are never held
+                held = 0
         if batch:
             yield batch
 
