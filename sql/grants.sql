@@ -63,6 +63,10 @@ GRANT SELECT ON SEQUENCE linkgate.event_ids TO linkgate_auditor, linkgate_admin;
 GRANT EXECUTE ON FUNCTION linkgate.adopt_batch, linkgate.finish_adoption, linkgate.rescore_batch
 TO linkgate_admin;
 
+-- Names of tables
+GRANT EXECUTE ON FUNCTION linkgate._lineage_name TO PUBLIC;
+GRANT SELECT ON linkgate.table_names TO linkgate_reviewer;
+
 -- Shards: a loader checks that it has reached the right one.
 GRANT SELECT ON linkgate.shard TO PUBLIC;
 

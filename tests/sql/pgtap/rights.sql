@@ -79,10 +79,12 @@ $$
     signal_reliability              -         -         r         r         r         -
     stale_links                     -         -         r         r         r         -
     stored_claims                   -         -         r         r         r         -
+    table_names                     -         -         r         r         r         -
     tree_nodes                      -         -         -         r         r         -
     unsealed                        -         -         -         r         r         -
     _guarded_relations              -         -         -         r         r         -
     _outcome_events                 -         -         -         r         r         -
+    _renamed                        -         -         -         r         r         -
     adopt_batch()                   -         -         -         -         x         -
     approve()                       -         -         x         -         x         -
     assess()                        x         x         x         x         x         x
@@ -143,6 +145,7 @@ $$
     _per_table_as_owner_*()         -         -         -         -         -         x
     _per_table_finish_*()           -         -         -         -         -         -
     _key_text()                     x         x         x         x         x         x
+    _lineage_name()                 x         x         x         x         x         x
     _load()                         x         x         x         x         x         x
     _pairs_behind()                 -         -         -         -         -         -
     _preview_policy()               -         -         -         x         x         -
