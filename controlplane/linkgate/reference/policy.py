@@ -34,6 +34,7 @@ _NOTES = {
     "outcomes": "Case and spaces are ignored. A list replaces the default, and no word is in two.",
     "matchers": "NAME is the exact value of the `matcher` column.",
     "signals": "NAME is a `signal_name`, ignoring case and spaces.",
+    "records": "NAME is a dataset, the prefix of its ids, or a name in a table's `records`.",
     "origins": "NAME is a signal's `origin`, ignoring case and spaces.",
 }
 

@@ -1,7 +1,7 @@
 """A validated policy. Durations are seconds; factors and their limits are ten-thousandths."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
@@ -9,6 +9,7 @@ from ..names import normalise, split_table_name, table_name
 from . import keys
 from .keys import CLAIM_FIELDS, GATE_FIELDS
 from .reader import Problem, Reader, Values
+from .records import Records
 
 __all__ = [
     "CLAIM_FIELDS",
@@ -23,6 +24,7 @@ __all__ = [
     "Policy",
     "PolicyError",
     "Problem",
+    "Records",
     "Signal",
     "Table",
     "parse",
@@ -65,6 +67,7 @@ class Table:
     keep: str
     ends: tuple[tuple[str, ...], ...] = ()  # two, or none where the key does not tell them
     dataset: str | tuple[str, str] | None = None  # "prefix", or the column of each end
+    records: tuple[str, ...] = ()
 
     @property
     def limited_ends(self) -> tuple[int, ...]:
@@ -164,6 +167,7 @@ class Policy:
     federation: Federation
     # Every default is written out, so a stored policy outlives a change of defaults.
     document: dict[str, Any]
+    records: dict[str, Records] = field(default_factory=dict)
 
     def outcome_of(self, word: str) -> str | None:
         return self.outcomes.get(normalise(word))
@@ -203,6 +207,7 @@ def parse(document: Mapping[str, Any]) -> Policy:
             {name: site["public_key"] for name, site in values["federation"]["sites"].items()}
         ),
         document=_document(values),
+        records={name: Records(name, **each) for name, each in values["records"].items()},
     )
 
 
@@ -213,6 +218,8 @@ def _default_ends(table: Values) -> Values:
 def _document(values: Values) -> dict[str, Any]:
     document: dict[str, Any] = {}
     for section in keys.SECTIONS:
+        if section.optional and not values[section.path[0]]:
+            continue
         source, target = values, document
         for step in section.path:
             source, target = source[step], target.setdefault(step, {})

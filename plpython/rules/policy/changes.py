@@ -33,7 +33,7 @@ def changes(before: Policy | None, after: Policy) -> list[Change]:
 def _entries(policy: Policy, section: Section) -> dict[tuple[str, ...], dict[str, Any]]:
     found = policy.document
     for step in section.path:
-        found = found[step]
+        found = found.get(step, {})
     if section.named:
         return {(*section.path, name): entry for name, entry in found.items()}
     return {section.path: found}
@@ -109,5 +109,7 @@ class _Comparison:
             case Loosens.ON_BLOCK:
                 # The error of "reject" rolls a transactional audit row back with the statement.
                 return bool(new == "skip") or self.after.gate.audit == "transactional"
+            case Loosens.NEVER:
+                return False
             case Loosens.ANY:
                 return True

@@ -14,6 +14,7 @@ def mistakes_in_ends(table: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
         needing = {
             "cardinality": cardinality != "many_to_many",
             "dataset": "dataset" in table,
+            "records": "records" in table,
             "symmetric": table.get("symmetric"),
         }
         advice = 'Add the columns of each end, such as ends = [["a_site", "a_id"], ["b_id"]].'

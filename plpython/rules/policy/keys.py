@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import Enum
 
+from . import records
 from . import values as kinds
 from .values import Kind, choice, duration, number, ten_thousandths, whole
 
@@ -38,6 +39,7 @@ class Loosens(Enum):
     LOWER = "lowering it"
     HIGHER = "raising it"
     ANY = "any change"
+    NEVER = "never"
     ON = "turning it on"
     OFF = "turning it off"
     REMOVAL = "removing or replacing a name"
@@ -124,6 +126,9 @@ TABLE = (
     _ranked("keep", "latest", ("best", "latest"),
         "Which matcher's claim the row holds, where several claim a link.",
         "a weaker matcher may overwrite a stronger one's claim"),
+    Key("records", None, records.ONE_FOR_EACH_END,
+        "The `[records.NAME]` of each end, where neither its dataset nor its id's prefix names it.",
+        Loosens.NEVER, ""),
     Key("columns", {}, kinds.MAPPING,
         "The column of each field, where its name is not the field's own.",
         Loosens.ANY, "a column that readers rely on is no longer guarded"),
@@ -274,6 +279,24 @@ SITE = (
         "The key that signs the site's bundles of outcomes. No two sites share one.",
         Loosens.ANY, "another key's outcomes move the factors", required=True),
 )
+
+RECORDS = (
+    Key("table", None, records.RELATION,
+        "Where the records are. Each reviewer reads it with their own rights.",
+        Loosens.NEVER, "", required=True),
+    Key("id", None, records.ID,
+        "What holds a record's id, with or without the prefix `NAME:`.",
+        Loosens.NEVER, "", required=True),
+    Key("fields", None, kinds.KEY_COLUMNS,
+        "The columns to show. The first is the record's title.",
+        Loosens.NEVER, "", required=True),
+    Key("labels", None, records.LABELS,
+        "What to call each field, if not by its column. Fields of one label are compared.",
+        Loosens.NEVER, ""),
+    Key("url", None, records.URL,
+        "A record's own page. `{id}` stands for its id, and `{COLUMN}` for any other column.",
+        Loosens.NEVER, ""),
+)
 # fmt: on
 
 
@@ -284,6 +307,7 @@ class Section:
     named: bool = False  # it holds one table of these keys for each name
     adding: str | None = None  # the risk of a new entry, where that is an amendment
     removing: str | None = None
+    optional: bool = False  # a stored policy leaves it out while it is empty
 
 
 SECTIONS = (
@@ -309,6 +333,7 @@ SECTIONS = (
         adding="the site's outcomes may raise factors",
         removing="failures seen at the site no longer lower factors",
     ),
+    Section(("records",), RECORDS, named=True, optional=True),
 )
 
 

@@ -10,6 +10,7 @@ from ..names import describe, dotted, nearest, normalise, quote, split_table_nam
 from . import keys
 from .ends import mistakes_in_ends
 from .keys import Key
+from .records import mistakes_in_records
 from .values import MAPPING, NAME, Kind, Unfit
 
 Path = tuple[str, ...]
@@ -43,6 +44,7 @@ class Reader:
         self._check_order("gate", ["probable_from", "verified_from"])
         self._check_order("evidence", ["fresh", "recent", "stale"])
         self._check_outcomes()
+        self.values["records"] = self._records(top.get("records", {}))
         self.values["tables"] = self._tables(top.get("tables", {}))
         self.values["classes"] = self._classes(top.get("classes", {}))
         self.values["matchers"] = self._matchers(top.get("matchers", {}))
@@ -188,7 +190,16 @@ class Reader:
         if "key" in table and isinstance(given, Mapping) and ("ends" in given) == ("ends" in table):
             for name, message, advice in mistakes_in_ends(table):
                 self._report((*path, name), message, advice)
+        for name in table.get("records", ()):
+            self._check_declared((*path, "records"), name, "records", self.values["records"])
         return {**table, "columns": columns}
+
+    def _records(self, given: object) -> dict[str, Values]:
+        entries = self._entries(("records",), given, keys.RECORDS)
+        for name, entry in entries.items():
+            for key, message, advice in mistakes_in_records(entry):
+                self._report(("records", name, key), message, advice)
+        return entries
 
     def _classes(self, given: object) -> dict[str, Values]:
         built_in: Values = {name: {} for name in keys.BUILT_IN_CLASSES}

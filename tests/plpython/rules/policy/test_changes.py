@@ -80,6 +80,15 @@ BOTH_WAYS = [
     ("federation/sites/x", ABSENT, {"public_key": KEYS[0]}),
     ("federation/sites/x/public_key", *KEYS),
 ]
+NEITHER_WAY = [
+    ("tables/s.pairs/records", ABSENT, ["r", "r"]),
+    ("records/new", ABSENT, {"table": "s.r", "id": "id", "fields": ["name"]}),
+    ("records/r/table", "s.r", "s.other"),
+    ("records/r/id", "id", ["site", "id"]),
+    ("records/r/fields", ["name"], ["name", "born"]),
+    ("records/r/labels", ABSENT, ["Name"]),
+    ("records/r/url", ABSENT, "https://example.org/{id}"),
+]
 
 
 def policy_with(path, value):
@@ -90,6 +99,7 @@ def policy_with(path, value):
         },
         "classes": {"capped": {"ceiling": 0.5}},
         "matchers": {"m": {}, "p": {}},
+        "records": {"r": {"table": "s.r", "id": "id", "fields": ["name"]}},
     }
     *steps, last = path.split("/")
     for step in steps:
@@ -114,8 +124,14 @@ def test_a_change_of_unclear_direction_is_an_amendment(path, one, other):
     assert amendments(path, one, other) == amendments(path, other, one) == {True}
 
 
+@pytest.mark.parametrize(("path", "one", "other"), NEITHER_WAY)
+def test_where_records_are_kept_loosens_nothing(path, one, other):
+    assert amendments(path, one, other) == amendments(path, other, one) == {False}
+
+
 def test_every_key_has_a_case():
-    covered = {(path.split("/")[0], path.split("/")[-1]) for path, _, _ in ONE_WAY + BOTH_WAYS}
+    cases = ONE_WAY + BOTH_WAYS + NEITHER_WAY
+    covered = {(path.split("/")[0], path.split("/")[-1]) for path, _, _ in cases}
     assert covered >= {(section.path[0], key.name) for section in SECTIONS for key in section.keys}
 
 

@@ -22,6 +22,7 @@ FULL = {
     "signals": {"Full Name": {"group": "name"}, "born": {"durable": True}},
     "origins": {"Forum": {"trust": "low"}},
     "federation": {"sites": {"london": {"public_key": KEY}}},
+    "records": {"moma": {"table": "s.t", "id": "id", "fields": ["a"], "url": "http://m/{id}"}},
 }
 
 
@@ -184,7 +185,7 @@ def test_any_document_gives_a_policy_or_storable_problems():
     odd += ["\ud800", "low", "old", "9" * 5000 + "h", "2h", [], [[]], ["old"], [None], {}, {1: 2}]
     odd += [{"key": ["a"]}, datetime.date(2026, 1, 1)]
     rng, base, accepted = random.Random(1), parse(FULL), 0
-    for _ in range(700):
+    for _ in range(1200):
         document = copy.deepcopy(base.document)
         for parent, key in rng.sample(list(places(document)), rng.choice([1, 1, 3])):
             if isinstance(parent, dict) and rng.random() < 0.2:
