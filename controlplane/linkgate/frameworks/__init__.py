@@ -1,0 +1,1 @@
+"""Helpers for Alembic and Django. Each imports its framework, so import only yours."""

@@ -1,0 +1,1 @@
+"""A database ENGINE for Django whose test databases have the gate."""
