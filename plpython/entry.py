@@ -1,7 +1,7 @@
 """What SQL calls. There is one Entry in a backend, and it owns the one Gate."""
 
 import importlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 _CLIENT_JOBS = {
     **dict.fromkeys(("submit", "submit_many", "check", "assess"), "clients.links"),
     **dict.fromkeys(("submit_staged", "check_staged", "describe"), "clients.bulk"),
+    "entity": "entities.lookup",
+    "entity_conflicts": "entities.conflicts",
 }
 
 
@@ -28,6 +30,11 @@ class Entry:
         from .gate.gate import Gate
 
         return Gate(self.db)
+
+    def lowest_connected(self, ends: bytes) -> Sequence[int]:
+        from .rules.entities import lowest_connected
+
+        return lowest_connected(ends)
 
     def call(self, job: str, arguments: list[str | None]) -> str:
         """Run jobs.MODULE.FUNCTION, and give linkgate._answer a value or an error to raise."""

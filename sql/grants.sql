@@ -67,6 +67,12 @@ TO linkgate_admin;
 GRANT EXECUTE ON FUNCTION linkgate._lineage_name TO PUBLIC;
 GRANT SELECT ON linkgate.table_names TO linkgate_reviewer;
 
+-- Entities: each of these reads with the caller's own rights.
+GRANT EXECUTE ON FUNCTION
+    linkgate.entity, linkgate._entities, linkgate._lowest_connected, linkgate._entity_conflicts
+TO PUBLIC;
+GRANT SELECT ON linkgate.entity_conflicts TO linkgate_reader, linkgate_reviewer;
+
 -- Shards: a loader checks that it has reached the right one.
 GRANT SELECT ON linkgate.shard TO PUBLIC;
 

@@ -47,7 +47,7 @@ def literal(text: str) -> str:
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
-def _spelling(value: str, type: str, pinned: bool) -> str:
+def spelling(value: str, type: str, pinned: bool) -> str:
     # concat() prints through the type's output function; a cast could be a user's own code.
     if type == "enum":
         return f"pg_catalog.concat({value})"
@@ -65,7 +65,7 @@ def _spelling(value: str, type: str, pinned: bool) -> str:
 def key_sql(columns: Iterable[KeyColumn], row: str, pinned: bool = False) -> str:
     """SQL for the link_key of `row`. `pinned` says that the session has PINNED_SETTINGS."""
     members = (
-        f"{literal(name)}, {_spelling(f'{row}.{quote(name)}', type, pinned)}"
+        f"{literal(name)}, {spelling(f'{row}.{quote(name)}', type, pinned)}"
         for name, type in columns
     )
     return f"pg_catalog.jsonb_build_object({', '.join(members)})"

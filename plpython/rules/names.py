@@ -15,6 +15,8 @@ _BARE_IDENTIFIER = re.compile("[a-z_][a-z0-9_]*")
 _IDENTIFIER = r'\s*("(?:[^"]|"")+"|(?:[A-Za-z_]|[^\x00-\x7f])(?:[A-Za-z0-9_$]|[^\x00-\x7f])*)\s*'
 _TABLE_NAME = re.compile(rf"{_IDENTIFIER}\.{_IDENTIFIER}", re.ASCII)
 _BARE_KEY = re.compile("[A-Za-z0-9_-]+")
+# What the names of a guarded table's views end in.
+PUBLISHED, ENTITIES = "_published", "_entities"
 INTERNAL_ROLES = ("linkgate_owner", "linkgate_proxy", "linkgate_publisher")
 
 

@@ -6,7 +6,10 @@ SELECT name, detached, parts, schema.oid AS namespace,
        (SELECT oid FROM pg_class WHERE relname = parts[2]::name AND relnamespace = schema.oid)
            AS relation,
        (SELECT oid FROM pg_class
-        WHERE relname = (parts[2] || '_published')::name AND relnamespace = schema.oid) AS published
+        WHERE relname = (parts[2] || '_published')::name AND relnamespace = schema.oid) AS published,
+       (SELECT oid FROM pg_class
+        WHERE relname = (parts[2] || '_entities')::name AND relnamespace = schema.oid
+          AND NOT entities_name_taken) AS entities
 FROM linkgate.guarded_tables
 CROSS JOIN parse_ident(name) AS parts
 LEFT JOIN pg_namespace AS schema ON nspname = parts[1]::name;
@@ -44,7 +47,8 @@ BEGIN
             WHERE refclassid = 'pg_namespace'::regclass AND refobjid = 'linkgate'::regnamespace
             UNION ALL
             SELECT name, class::oid, id FROM linkgate._guarded_relations, LATERAL (VALUES
-                ('pg_namespace'::regclass, namespace), ('pg_class', relation), ('pg_class', published)
+                ('pg_namespace'::regclass, namespace), ('pg_class', relation), ('pg_class', published),
+                ('pg_class', entities)
             ) AS part (class, id)
         )
         SELECT name, pg_describe_object(class, id, 0) AS description FROM watched, LATERAL (
@@ -146,16 +150,16 @@ BEGIN
         LOOP
             IF EXISTS (
                 SELECT FROM linkgate._guarded_relations
-                WHERE published = command.oid OR relation = ANY (command.sources)
+                WHERE command.oid IN (published, entities) OR relation = ANY (command.sources)
             ) THEN
                 relations := relations || command.sources;
-            ELSIF command.relname NOT LIKE '%\_published' THEN
+            ELSIF command.relname !~ '_(published|entities)$' THEN
                 ours := command.oid::regclass::text;
             END IF;
         END LOOP;
         names := names || ARRAY(
             SELECT name FROM linkgate._guarded_relations
-            WHERE relation = ANY (relations) OR published = ANY (relations) OR EXISTS (
+            WHERE ARRAY[relation, published, entities] && relations OR EXISTS (
                 SELECT FROM pg_trigger WHERE tgrelid = ANY (relations)
                   AND tgname IN ('~linkgate_begin', '~linkgate_detached_truncate')
                   AND tgargs = linkgate._trigger_argument(name)));
@@ -198,7 +202,7 @@ BEGIN
             names := names || ARRAY(
                 SELECT name FROM linkgate.guarded_tables, parse_ident(name) AS parts
                 WHERE object.address[1] = parts[1]
-                  AND object.address[2] IN (parts[2], parts[2] || '_published'));
+                  AND object.address[2] IN (parts[2], parts[2] || '_published', parts[2] || '_entities'));
         ELSIF object.type = 'composite type column' THEN
             names := names || ARRAY(SELECT name FROM linkgate.guarded_tables WHERE type_facts <> '{}');
         END IF;
@@ -264,7 +268,7 @@ BEGIN
         SELECT current_query() FROM linkgate._guarded_relations, LATERAL (
             SELECT relation
             UNION SELECT relid FROM pg_partition_tree(relation) WHERE NOT isleaf
-            UNION SELECT indexrelid FROM pg_index WHERE indrelid = relation AND indisunique
+            UNION SELECT indexrelid FROM pg_index WHERE indrelid = relation
         ) AS part (id) JOIN pg_class ON oid = id
         WHERE NOT detached
           AND (words ~ 'u&' OR strpos(words, translate(lower(relname), '"', '')) > 0)

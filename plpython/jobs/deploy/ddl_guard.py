@@ -10,7 +10,7 @@ from ...rules.names import split_table_name
 from ...store import policies
 from ...store.layout import Layout, per_table_functions
 from ...store.lineage import who
-from . import guardable, guarding, table_objects
+from . import end_indexes, guardable, guarding, table_objects
 
 _NAME = r'(?:"(?:[^"]|"")+"|[a-z_][a-z0-9_$]*)'
 _WIDER = r"(?:bigint|integer|int)"  # keywords; a name such as int8 could be a user's own type
@@ -158,7 +158,7 @@ def _widened(db: Backend, statement: str) -> list[Layout]:
         for layout in _attached(db)
         if layout.table.relation == relation
         and schema in (None, layout.table.schema)
-        and column in layout.table.key
+        and column in layout.table.identity
         and layout.shard is None
         and layout.columns[column].declared in ("smallint", "integer", "bigint")
         and db.scalar(
@@ -170,13 +170,14 @@ def _widened(db: Backend, statement: str) -> list[Layout]:
 
 
 def _not_concurrently(db: Backend, layout: Layout) -> list[str]:
-    """The table's partitioned relations, and its key's index unless another would do."""
+    """The table's partitioned relations, and each index that it cannot do without."""
     rows = db.query(
         f"SELECT relname::text FROM pg_class WHERE oid IN ({guardable.TREE_SQL}) AND relkind = 'p'",
         layout.oid,
     )
-    indexes = guardable.key_indexes(db, layout)
-    names = [row["relname"] for row in rows] + (indexes if len(indexes) == 1 else [])
+    needs = [guardable.key_indexes(db, layout)]
+    needs += end_indexes.serving(db, layout) if layout.table.indexes_ends else []
+    names = [row["relname"] for row in rows] + [each[0] for each in needs if len(each) == 1]
     return [name.lower().replace('"', "") for name in names]
 
 

@@ -6,9 +6,9 @@ from ...pg.backend import Backend
 from ...pg.errors import CANNOT_GUARD, GateError
 from ...rules.claims import TIERS
 from ...rules.link_keys import INTEGERS, literal, quote
-from ...rules.names import INTERNAL_ROLES
+from ...rules.names import INTERNAL_ROLES, PUBLISHED
 from ...rules.policy import GATE_FIELDS
-from ...store.layout import Layout
+from ...store.layout import Column, Layout
 
 _WORDS = ("text", "varchar", "enum")
 # For each field, the type that a new column gets and the types that an existing one may have.
@@ -52,11 +52,17 @@ def require_guardable(db: Backend, layout: Layout, again: bool = False) -> None:
 
 def obstacles(db: Backend, layout: Layout, again: bool = False) -> list[str]:
     """`again` is for a table that has been guarded, and so must have the gate's columns."""
-    return [*_of_relations(db, layout), *_of_key(db, layout), *_of_fields(db, layout, again)]
+    return [
+        *_of_relations(db, layout),
+        *_of_identity(db, layout),
+        *_of_symmetry(db, layout),
+        *_of_key(db, layout),
+        *_of_fields(db, layout, again),
+    ]
 
 
 def protected_columns(layout: Layout) -> list[str]:
-    return [*layout.table.key, *(layout.table.columns[field] for field in FIELD_TYPES)]
+    return [*layout.table.identity, *(layout.table.columns[field] for field in FIELD_TYPES)]
 
 
 def key_indexes(db: Backend, layout: Layout) -> list[str]:
@@ -102,9 +108,7 @@ def type_facts(db: Backend, layout: Layout) -> list[str]:
 
 
 def _of_relations(db: Backend, layout: Layout) -> Iterator[str]:
-    if not layout.name.isprintable() or len(layout.table.relation.encode()) > 63 - len(
-        "_published"
-    ):
+    if not layout.name.isprintable() or len(layout.table.relation.encode()) > 63 - len(PUBLISHED):
         yield (
             "Its name must be printable and leave room for _published: "
             f"ALTER TABLE {layout.name} RENAME TO a_shorter_name;"
@@ -157,30 +161,64 @@ def _of_relations(db: Backend, layout: Layout) -> Iterator[str]:
         )
 
 
-def _of_key(db: Backend, layout: Layout) -> Iterator[str]:
-    alter, key = f"ALTER TABLE {layout.name}", layout.table.key
-    for name in key:
-        column = layout.columns.get(name)
+def _of_identity(db: Backend, layout: Layout) -> Iterator[str]:
+    alter = f"ALTER TABLE {layout.name}"
+    kinds = {
+        name: "key" if name in layout.table.key else "dataset" for name in layout.table.identity
+    }
+    for name, kind in kinds.items():
+        column, what = layout.columns.get(name), f"{kind.capitalize()} column {name}"
         if column is None:
-            yield f"Key column {name} is missing: {alter} ADD COLUMN {quote(name)} text NOT NULL;"
+            yield f"{what} is missing: {alter} ADD COLUMN {quote(name)} text NOT NULL;"
         elif column.generated:
             yield (
-                f"Triggers cannot see generated key column {name}: "
+                f"Triggers cannot see generated {kind} column {name}: "
                 f"{alter} ALTER COLUMN {quote(name)} DROP EXPRESSION;"
             )
         elif not column.not_null:
-            fix = f"{alter} ALTER COLUMN {quote(name)} SET NOT NULL;"
-            yield f"Key column {name} allows nulls: {fix}"
+            yield f"{what} allows nulls: {alter} ALTER COLUMN {quote(name)} SET NOT NULL;"
     for row in db.query(
         "SELECT attname FROM pg_attribute JOIN pg_collation ON oid = attcollation"
         " WHERE attrelid = $1::oid AND attname = ANY ($2) AND NOT collisdeterministic",
         layout.oid,
-        list(key),
+        list(kinds),
     ):
+        name = row["attname"]
         yield (
-            f"Under its collation key column {row['attname']} has many spellings of one key: "
-            f'{alter} ALTER COLUMN {quote(row["attname"])} TYPE text COLLATE "default";'
+            f"Under its collation {kinds[name]} column {name} has many spellings of one key: "
+            f'{alter} ALTER COLUMN {quote(name)} TYPE text COLLATE "default";'
         )
+
+
+def _of_symmetry(db: Backend, layout: Layout) -> Iterator[str]:
+    table = layout.table
+    if not table.symmetric:
+        return
+    if db.scalar("SELECT relkind = 'p' FROM pg_class WHERE oid = $1::oid", layout.oid):
+        yield (
+            "It is partitioned, and a reversed pair could lie in another partition than its link. "
+            "Turn symmetric off, or use a table without partitions."
+        )
+    for names in [*zip(*table.ends, strict=True), *filter(None, [table.dataset_columns])]:
+        one, other = map(layout.columns.get, names)
+        if one and other and _family(one) != _family(other):
+            yield (
+                f"symmetric needs ends of matching types, but {one.name} is {one.declared} and "
+                f"{other.name} is {other.declared}: ALTER TABLE {layout.name} ALTER COLUMN "
+                f"{quote(other.name)} TYPE {one.declared} "
+                f"USING {quote(other.name)}::text::{one.declared};"
+            )
+
+
+def _family(column: Column) -> str:
+    """Integers match each other, so that the ends can be widened one at a time."""
+    if column.type in INTEGERS:
+        return "integer"
+    return "text" if column.type in ("text", "varchar") else column.base_type
+
+
+def _of_key(db: Backend, layout: Layout) -> Iterator[str]:
+    alter, key = f"ALTER TABLE {layout.name}", layout.table.key
     columns = ", ".join(map(quote, key))
     for row in db.query(
         """SELECT quote_ident(conname) AS name, contype FROM pg_constraint, LATERAL (

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from ...pg.backend import Backend
 from ...pg.errors import BAD_ARGUMENT, CANNOT_GUARD, GateError, required
 from ...rules.link_keys import quote
+from ...rules.names import PUBLISHED
 from ...rules.policy import Table
 from ...rules.shards import route_table
 from ...store import lineage, policies
 from ...store.layout import Layout, name_of, per_table_functions
-from . import guardable, shards, table_objects
+from . import end_indexes, guardable, shards, table_objects, views
 from .guardable import BOOKKEEPING, FIELD_TYPES, require_guardable
-from .table_objects import published_view
 
 # True while linkgate runs DDL of its own. It is in this backend's memory, out of SQL's reach.
 own_ddl = False
@@ -40,10 +41,11 @@ def is_detached(db: Backend, name: str) -> bool | None:
 def require_room(db: Backend, layout: Layout) -> None:
     """The checks that can be made without touching the table."""
     require_guardable(db, layout)
-    if db.as_superuser(lambda: db.scalar("SELECT to_regclass($1)", published_view(layout))):
+    published = views.view_name(layout.table, PUBLISHED)
+    if db.as_superuser(lambda: db.scalar("SELECT to_regclass($1)", published)):
         raise GateError(
             CANNOT_GUARD,
-            f"the name {published_view(layout)} is taken",
+            f"the name {published} is taken",
             "linkgate needs it for the readers' view. Rename what has it, and deploy again.",
         )
 
@@ -74,7 +76,19 @@ def guard(db: Backend, table: Table) -> None:
             f"ALTER TABLE {layout.name} {drops};",
         )
     _enter(db, table, has_rows=db.as_proxy(lambda: db.scalar(f"{any_row}true)")))
+    views.record_whose_name(db, layout)
     record_types(db, layout)
+
+
+def change_ends(db: Backend, table: Table) -> None:
+    """For a policy that says something new of its ends. `attach` sees to a detached table."""
+    if is_detached(db, table.name) is False:
+        layout = Layout(db, table)
+        require_guardable(db, layout, again=True)
+        put_objects(db, layout)
+        require_guardable(db, Layout(db, table), again=True)  # again, now that the table is locked
+        record_types(db, layout)
+        outdate_snapshots(db)
 
 
 def _enter(db: Backend, table: Table, has_rows: bool) -> None:
@@ -87,6 +101,7 @@ def put_objects(db: Backend, layout: Layout, detached: bool = False) -> list[str
     if not detached:
         with _past_the_guard():
             shards.prepare(db, layout)
+        views.record_whose_name(db, layout)
     drift = table_objects.drift(db, layout, detached)
     execute(db, (statement for each in drift for statement in each.repair))
     return [each.problem for each in drift]
@@ -116,13 +131,15 @@ def unguard(db: Backend, table: Table) -> None:
     definer, finisher = per_table_functions(table.name)
     statements = [table_objects.drop_trigger(each) for each in triggers]
     statements += [
-        f"DROP VIEW IF EXISTS {quote(table.schema)}.{quote(table.relation + '_published')}",
+        *views.drop(db, table),
         f"DROP FUNCTION IF EXISTS {definer}()",
         f"DROP FUNCTION IF EXISTS {finisher}() CASCADE",  # only a stray trigger could use it
         f"DROP TABLE IF EXISTS {route_table(table.name)}",
     ]
     for name in [layout.sql_name] if layout else renamed:
+        oid = db.as_superuser(partial(db.scalar, "SELECT $1::regclass::oid::int8", name))
         statements += [
+            *end_indexes.drop(db, oid),
             f"DROP POLICY IF EXISTS {table_objects.AUDIT_POLICY} ON {name}",
             f"DROP POLICY IF EXISTS {quote(table_objects.PIN_POLICY)} ON {name}",
             f"REVOKE ALL ON {name}"

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from operator import attrgetter
 from typing import Any
 
 from ...pg.backend import Backend
@@ -22,7 +23,7 @@ from ...rules.policy.changes import changes
 from ...store import fences, lineage, policies
 from ...store.layout import Layout
 from ..calibration import cycles
-from . import ddl_guard, guarding
+from . import ddl_guard, guarding, shards
 
 
 def deploy(
@@ -122,6 +123,7 @@ def become_shard(db: Backend, name: str | None, remainder: str, modulus: str) ->
         )
     deployed = policies.latest(db)
     for table in deployed.policy.tables.values() if deployed else ():
+        shards.require_rivals_together(db, table)
         guarding.repair(db, table)
     return found
 
@@ -140,8 +142,12 @@ def read_policy(document: str | None) -> Policy:
 def _change_tables(db: Backend, before: dict[str, Table], after: dict[str, Table]) -> None:
     for name in sorted(before.keys() | after.keys()):
         old, new = before.get(name), after.get(name)
+        if new:
+            shards.require_rivals_together(db, new)
         if old and new:
             require_same_shape(db, old, new)
+            if changes_ends(old, new):
+                guarding.change_ends(db, new)
         elif new:
             require_ownership(db, new)
             guarding.guard(db, new)
@@ -149,6 +155,11 @@ def _change_tables(db: Backend, before: dict[str, Table], after: dict[str, Table
             if guarding.find(db, old):  # a table that is gone has no owner to ask
                 require_ownership(db, old)
             guarding.unguard(db, old)
+
+
+def changes_ends(old: Table, new: Table) -> bool:
+    aspects = attrgetter("ends", "dataset", "symmetric", "indexes_ends")
+    return aspects(old) != aspects(new)
 
 
 def require_same_shape(db: Backend, old: Table, new: Table) -> None:
@@ -165,6 +176,8 @@ def require_same_shape(db: Backend, old: Table, new: Table) -> None:
                 f"the columns of {new.name} cannot change while it is guarded and attached",
                 "Run `linkgate detach`, rename them, deploy, then run `linkgate attach`.",
             )
+        require_ownership(db, new)
+    if not set(new.identity) <= set(old.identity):  # the views would show another of its columns
         require_ownership(db, new)
 
 

@@ -6,11 +6,12 @@ from typing import Any
 from ...pg.backend import Backend
 from ...pg.errors import CANNOT_GUARD, NOT_ALLOWED, GateError
 from ...rules.calibration.succession import band_keys, succeed
+from ...rules.names import ENTITIES
 from ...rules.policy import GATE_FIELDS, Table
 from ...store import lineage, policies
 from ...store.calibration_state import StoredState
 from ...store.layout import Layout
-from . import guarding
+from . import guardable, guarding, shards, views
 from . import policy as deploy
 
 
@@ -45,8 +46,13 @@ def preview(db: Backend, document: str | None) -> dict[str, Any]:
     tables, unfit = before.tables if before else {}, []
     for name in sorted(tables.keys() | policy.tables.keys()):
         old, new = tables.get(name), policy.tables.get(name)
+        if new:
+            check(shards.require_rivals_together, db, new)
+            cautions += _entities_name_taken(db, new)
         if old and new:
             fits = check(deploy.require_same_shape, db, old, new)
+            if deploy.changes_ends(old, new) and guarding.is_detached(db, name) is False:
+                fits &= check(guardable.require_guardable, db, Layout(db, new), True)
         elif old and not guarding.find(db, old):
             fits = False
         elif fits := check(Layout, db, old or new):
@@ -64,6 +70,13 @@ def preview(db: Backend, document: str | None) -> dict[str, Any]:
         "obstacles": [each.fields() for each in problems if each.sqlstate != NOT_ALLOWED],
         "cautions": [each.fields() for each in cautions],
     }
+
+
+def _entities_name_taken(db: Backend, table: Table) -> list[GateError]:
+    if not (table.ends and views.is_entities_name_taken(db, table)):
+        return []
+    message = f"{table.name} gets no view of its entities: {table.relation}{ENTITIES} is taken"
+    return [GateError(CANNOT_GUARD, message, "Rename what has it, and run `linkgate install`.")]
 
 
 def _columns_taken_over(db: Backend, table: Table) -> list[GateError]:

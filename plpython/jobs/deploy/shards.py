@@ -3,8 +3,26 @@
 from ...pg.backend import Backend
 from ...pg.errors import CANNOT_GUARD, GateError
 from ...rules.link_keys import quote
+from ...rules.policy import Table
 from ...rules.shards import HASHABLE, belongs_sql, route_table
 from ...store.layout import Layout
+
+
+def require_rivals_together(db: Backend, table: Table) -> None:
+    """A link's shard follows from its whole key, and no shard sees what another holds."""
+    if not (table.limited_ends or table.symmetric):
+        return
+    if db.scalar("SELECT modulus > 1 FROM linkgate.shard"):
+        setting, others = f'cardinality = "{table.cardinality}"', "two links of one record"
+        if not table.limited_ends:
+            setting, others = "symmetric = true", "a link and its reversed pair"
+        raise GateError(
+            CANNOT_GUARD,
+            f"{table.name} cannot have {setting} on a shard",
+            "Take that key out of the policy, or keep the table in one database.",
+            f"Links are shared out by their whole key, so {others} could lie on different shards, "
+            "and neither gate would see the other.",
+        )
 
 
 def prepare(db: Backend, layout: Layout) -> None:

@@ -1,36 +1,23 @@
-"""What the gate keeps on a table: triggers, a view, two functions and rights.
+"""What the gate keeps on a table: triggers, views, indexes, two functions and rights.
 
 The DDL guard, `status` and `install` all ask `drift`, so they cannot disagree.
 """
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...pg.backend import Backend, Row
 from ...rules.link_keys import literal, quote
 from ...store.layout import Layout
-from . import templates
+from . import end_indexes, templates, views
+from .drift import Drift, plain
 from .guardable import TREE_SQL, TRIGGER_PREFIX, protected_columns
 
 AUDIT_POLICY = "linkgate_auditor_reads"
 # PostgreSQL itself refuses to retype a column that a policy uses, and its error quotes this name.
 PIN_POLICY = "linkgate: call linkgate.detach() to change this column"
-READERS = ("linkgate_reader", "linkgate_reviewer", "linkgate_auditor", "linkgate_admin")
 _AUDITORS = ("linkgate_admin", "linkgate_auditor")
-_PUBLISHED_FIELDS = ("confidence_score", "confidence_tier", "requires_review")
 _PINNED_PATH = "search_path=pg_catalog, pg_temp"
-_SPELLING = re.compile(
-    r"""E(?=')|pg_catalog\.|::(?:character varying|[\w."]+)|["'()\s;\\]""",
-)
-
-
-class Drift(NamedTuple):
-    problem: str
-    repair: list[str]
-    moved: str | None = None  # a partition that has come with no triggers, or left with them
-    stray: bool = False
-    reowned: bool = False
 
 
 class _Function(NamedTuple):
@@ -43,10 +30,6 @@ class _Function(NamedTuple):
     callers: list[str]
 
 
-def published_view(layout: Layout) -> str:
-    return f"{quote(layout.table.schema)}.{quote(layout.table.relation + '_published')}"
-
-
 def drift(db: Backend, layout: Layout, detached: bool) -> list[Drift]:
     found = [
         each
@@ -55,7 +38,8 @@ def drift(db: Backend, layout: Layout, detached: bool) -> list[Drift]:
     ]
     found += _of_triggers(db, layout, detached)
     if not detached:
-        found += [*_of_policies(db, layout), *_of_rights(db, layout), *_of_view(db, layout)]
+        found += [*_of_policies(db, layout), *_of_rights(db, layout)]
+        found += [*views.drift(db, layout), *end_indexes.drift(db, layout)]
     return found
 
 
@@ -82,15 +66,9 @@ def drop_trigger(trigger: Row) -> str:
 
 
 def free_columns(db: Backend, layout: Layout) -> list[str]:
-    """Let columns be retyped. The view stays, for its grants and dependants, but is unreadable."""
-    statements = [f"DROP POLICY IF EXISTS {quote(PIN_POLICY)} ON {layout.sql_name}"]
-    if view := _view(db, layout):
-        nulls = ", ".join(f"NULL::{type} AS {quote(name)}" for name, type in _columns(db, view))
-        statements.append(
-            f"CREATE OR REPLACE VIEW {published_view(layout)} WITH (security_barrier) AS"
-            f" SELECT {nulls} WHERE linkgate._refuse_detached({literal(layout.name)})"
-        )
-    return statements
+    """Let columns be retyped."""
+    unpin = f"DROP POLICY IF EXISTS {quote(PIN_POLICY)} ON {layout.sql_name}"
+    return [unpin, *views.close(db, layout)]
 
 
 def _of_triggers(db: Backend, layout: Layout, detached: bool) -> Iterator[Drift]:
@@ -113,7 +91,7 @@ def _of_triggers(db: Backend, layout: Layout, detached: bool) -> Iterator[Drift]
             what, trigger = f"trigger {name} on {relation}", live.pop((relation, name), None)
             if trigger is None:
                 yield Drift(f"{what} is missing", create, moved)
-            elif _plain(trigger["definition"]) != _plain(f"CREATE {definition}"):
+            elif plain(trigger["definition"]) != plain(f"CREATE {definition}"):
                 yield Drift(f"{what} is changed", create)
             elif trigger["tgenabled"] != "A":
                 yield Drift(f"{what} is not enabled always", [enable])
@@ -122,11 +100,6 @@ def _of_triggers(db: Backend, layout: Layout, detached: bool) -> Iterator[Drift]
         problem = f"trigger {name} on {relation} is not one that the gate wants there"
         moved = None if relation in members else relation
         yield Drift(problem, [drop_trigger(trigger)], moved, stray=True)
-
-
-def _plain(sql: str) -> str:
-    """Without the quotes, brackets and casts in which servers' versions and settings differ."""
-    return _SPELLING.sub("", sql).lower()
 
 
 def _wanted_functions(db: Backend, layout: Layout, detached: bool) -> Iterator[_Function]:
@@ -211,9 +184,9 @@ def _of_policies(db: Backend, layout: Layout) -> Iterator[Drift]:
         " FROM pg_policy WHERE polrelid = $1::oid AND polcmd = 'r' AND polpermissive",
         layout.oid,
     )
-    live = {row["polname"]: (tuple(row["roles"]), _plain(row["condition"] or "")) for row in rows}
+    live = {row["polname"]: (tuple(row["roles"]), plain(row["condition"] or "")) for row in rows}
     for name, (roles, condition) in wanted.items():
-        if live.get(name) != (roles, _plain(condition)):
+        if live.get(name) != (roles, plain(condition)):
             policy = f"{quote(name)} ON {layout.sql_name}"
             repair = [
                 f"DROP POLICY IF EXISTS {policy}",
@@ -235,7 +208,7 @@ def _of_rights(db: Backend, layout: Layout) -> Iterator[Drift]:
     )
     held = {tuple(row.values()) for row in rows}
     wanted = [
-        *((role, "USAGE", schema, []) for role in ("linkgate_proxy", *READERS)),
+        *((role, "USAGE", schema, []) for role in ("linkgate_proxy", *views.READERS)),
         *(("linkgate_proxy", each, table, []) for each in ("SELECT", "INSERT", "UPDATE", "DELETE")),
         *((role, "SELECT", table, protected_columns(layout)) for role in _AUDITORS),
         # The publisher is subject to row-level security, so the view's readers are too. Subqueries
@@ -244,7 +217,7 @@ def _of_rights(db: Backend, layout: Layout) -> Iterator[Drift]:
             "linkgate_publisher",
             "SELECT",
             table,
-            [*_published(layout), layout.table.columns["link_legacy"]],
+            [*views.published_columns(layout), layout.table.columns["link_legacy"]],
         ),
     ]
     for role, right, target, columns in wanted:
@@ -252,58 +225,3 @@ def _of_rights(db: Backend, layout: Layout) -> Iterator[Drift]:
             on = f"({', '.join(map(quote, columns))}) " if columns else ""
             grant = f"GRANT {right} {on}ON {target} TO {role}"
             yield Drift(f"{role} lacks {right} on {target}", [grant])
-
-
-def _published(layout: Layout) -> list[str]:
-    return [*layout.table.key, *(layout.table.columns[field] for field in _PUBLISHED_FIELDS)]
-
-
-def _view(db: Backend, layout: Layout) -> Row | None:
-    rows = db.query(
-        """SELECT pg_class.oid::int8, pg_get_viewdef(pg_class.oid) AS definition,
-                  relowner = 'linkgate_publisher'::regrole AS ours,
-                  reloptions = '{security_barrier=true}' AS intact,
-                  ARRAY(SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-                        FROM aclexplode(relacl) WHERE privilege_type = 'SELECT') AS readers
-           FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-           WHERE nspname = $1::name AND relname = $2::name AND relkind = 'v'""",
-        layout.table.schema,
-        f"{layout.table.relation}_published",
-    )
-    return rows[0] if rows else None
-
-
-def _columns(db: Backend, relation: Row) -> list[tuple[str, str]]:
-    rows = db.query(
-        "SELECT attname::text, concat(format_type(atttypid, atttypmod),"
-        " ' COLLATE ' || nullif(attcollation, 0)::regcollation) AS type"
-        " FROM pg_attribute WHERE attrelid = $1::oid AND attnum > 0 ORDER BY attnum",
-        relation["oid"],
-    )
-    return [(row["attname"], row["type"]) for row in rows]
-
-
-def _of_view(db: Backend, layout: Layout) -> Iterator[Drift]:
-    name, view, published = published_view(layout), _view(db, layout), _published(layout)
-    query = templates.published(db, layout, published)
-    prefix = _plain(f"{layout.table.relation}.")  # PostgreSQL 15 writes it before each column
-    if (
-        view
-        and view["ours"]
-        and view["intact"]
-        and set(READERS) <= set(view["readers"])
-        and _plain(view["definition"]).replace(prefix, "") == _plain(query).replace(prefix, "")
-    ):
-        return
-    types = dict(_columns(db, {"oid": layout.oid}))
-    # Another's view is never taken over: its rules would then run as the publisher.
-    fits = not view or (view["ours"] and _columns(db, view) == [(c, types[c]) for c in published])
-    readers = dict.fromkeys([*READERS, *(view["readers"] if view and view["ours"] else [])])
-    repair = [
-        *([] if fits else [f"DROP VIEW {name}"]),
-        f"CREATE OR REPLACE VIEW {name} WITH (security_barrier = true) AS {query}",
-        f"ALTER VIEW {name} OWNER TO linkgate_publisher",
-        f"COMMENT ON VIEW {name} IS 'The links that passed the gate, with the scores they earned.'",
-        f"GRANT SELECT ON {name} TO {', '.join(readers)}",
-    ]
-    yield Drift(f"view {name} is missing, changed or closed to its readers", repair)

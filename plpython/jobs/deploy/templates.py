@@ -4,7 +4,7 @@ import re
 
 from ...pg.backend import Backend
 from ...rules.link_keys import literal, quote
-from ...store import lineage
+from ...store import ends, lineage
 from ...store.layout import Layout
 from . import shards
 
@@ -57,6 +57,20 @@ def triggers(
 def published(db: Backend, layout: Layout, columns: list[str]) -> str:
     values = {"relation": layout.sql_name, "published_columns": ", ".join(map(quote, columns))}
     return fill(db.template("published"), _values(layout) | values)
+
+
+def entities(db: Backend, layout: Layout, links_sql: str) -> str:
+    return fill(db.template("entities"), ends.template_values(layout) | {"published": links_sql})
+
+
+def crowded_entities(db: Backend, layout: Layout, links_sql: str) -> str:
+    values = {
+        "links": links_sql,
+        "entities": entities(db, layout, "TABLE link"),
+        "key": layout.key_sql("published"),
+    }
+    values |= _values(layout) | ends.template_values(layout)
+    return fill(db.template("crowded_entities"), values)
 
 
 def fill(template: str, values: dict[str, str]) -> str:

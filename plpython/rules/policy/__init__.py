@@ -67,6 +67,7 @@ class Table:
     keep: str
     ends: tuple[tuple[str, ...], ...] = ()  # two, or none where the key does not tell them
     dataset: str | tuple[str, str] | None = None  # "prefix", or the column of each end
+    ends_are_implied: bool = False  # by a key of two columns
     records: tuple[str, ...] = ()
 
     @property
@@ -77,6 +78,13 @@ class Table:
     def shares_ids(self) -> bool:
         """Whether a record can be at either end. Otherwise equal ids there are two records."""
         return self.symmetric or self.dataset is not None
+
+    @property
+    def indexes_ends(self) -> bool:
+        """An index slows each write, so a table gets none unless its policy speaks of ends."""
+        return bool(
+            self.ends and (self.limited_ends or self.shares_ids or not self.ends_are_implied)
+        )
 
     @property
     def dataset_columns(self) -> tuple[str, ...]:
@@ -212,7 +220,9 @@ def parse(document: Mapping[str, Any]) -> Policy:
 
 
 def _default_ends(table: Values) -> Values:
-    return {"ends": tuple((name,) for name in table["key"])} if len(table["key"]) == 2 else {}
+    if "ends" in table or len(table["key"]) != 2:
+        return {}
+    return {"ends": tuple((name,) for name in table["key"]), "ends_are_implied": True}
 
 
 def _document(values: Values) -> dict[str, Any]:

@@ -17,7 +17,7 @@ WITH letters (letter, privilege) AS (
     UNION ALL
     SELECT relkind::text, oid, relname FROM pg_class
     WHERE relkind <> 'i'
-      AND (relnamespace = 'linkgate'::regnamespace OR relname IN ('entity_links', 'entity_links_published'))
+      AND (relnamespace = 'linkgate'::regnamespace OR relname IN ('entity_links', 'entity_links_published', 'entity_links_entities'))
 ), cells AS (
     SELECT id, object, role, coalesce(string_agg(letter, '' ORDER BY letter COLLATE "C") FILTER (
         WHERE CASE
@@ -49,6 +49,8 @@ $$
     decisions                       -         -         r         r         r         -
     entity_links                    -         -         -         r         r         adrw
     entity_links_published          -         r         r         r         r         -
+    entity_conflicts                -         r         r         r         r         -
+    entity_links_entities           -         r         r         r         r         -
     event_ids                       -         -         -         r         r         U
     factor_heads                    -         -         -         r         r         -
     factor_history                  -         -         r         r         r         -
@@ -97,6 +99,7 @@ $$
     deploy_policy()                 -         -         -         -         x         -
     describe()                      x         x         x         x         x         x
     detach()                        -         -         -         -         x         -
+    entity()                        x         x         x         x         x         x
     explain()                       -         -         x         x         x         -
     explain_by_name()               -         -         x         x         x         -
     finish_adoption()               -         -         -         -         x         -
@@ -136,6 +139,8 @@ $$
     _delete()                       -         -         -         -         -         -
     _detached()                     -         -         -         -         -         -
     _dropped()                      -         -         -         -         -         -
+    _entities()                     x         x         x         x         x         x
+    _entity_conflicts()             x         x         x         x         x         x
     _factor_report()                -         -         x         x         x         -
     _finish()                       -         -         -         -         -         -
     _grounds()                      -         -         -         -         -         -
@@ -147,6 +152,7 @@ $$
     _key_text()                     x         x         x         x         x         x
     _lineage_name()                 x         x         x         x         x         x
     _load()                         x         x         x         x         x         x
+    _lowest_connected()             x         x         x         x         x         x
     _pairs_behind()                 -         -         -         -         -         -
     _preview_policy()               -         -         -         x         x         -
     _refuse_ddl()                   -         -         -         -         -         -

@@ -1,0 +1,1 @@
+"""Finds one entity, and the entities that go against a cardinality."""
