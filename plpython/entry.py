@@ -40,6 +40,7 @@ class Entry:
         """Run jobs.MODULE.FUNCTION, and give linkgate._answer a value or an error to raise."""
         module, _, name = job.rpartition(".")
         function = getattr(importlib.import_module(f".jobs.{module}", __package__), name)
+        self.db.forget_owners()
         try:
             value = function(getattr(self, function.__code__.co_varnames[0]), *arguments)
         except GateError as error:

@@ -23,6 +23,7 @@ BEGIN
     IF recorder IS NOT NULL THEN
         EXECUTE format(
             'GRANT INSERT ON linkgate.lineage, linkgate.unsealed, linkgate.confidence_audit TO %1$s;'
+            'GRANT EXECUTE ON FUNCTION linkgate._settle_audit TO %1$s;'
             'GRANT SELECT (id, link_key) ON linkgate.lineage TO %1$s', recorder);
     END IF;
 END

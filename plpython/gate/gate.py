@@ -101,6 +101,7 @@ class Gate:
         if session["message"] != self._session.get("message"):
             self._open.clear()
         self._session = session
+        self.db.forget_owners()
         self.writer = Writer(self.db, lineage.who_from(session))
         before = getattr(self, "epoch", None)
         if before is None or before.id != session["epoch"]:

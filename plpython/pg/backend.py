@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
+from . import server_calls
 from .errors import RETRY, GateError
 
 T = TypeVar("T")
@@ -12,6 +14,13 @@ Row = dict[str, Any]
 _TYPES = {str: "text", type(None): "text", int: "int8", bool: "bool", bytes: "bytea"}
 _MAX_PLANS = 500
 _USES_OF_A_PLAN = 1000
+# An old snapshot would show a former owner. currtid2 finds a row's latest version.
+_TABLE_OWNER_SQL = """
+    SELECT relowner::int8, relrowsecurity AND relforcerowsecurity AS forced,
+           current_setting('transaction_isolation') LIKE 'read%'
+               OR currtid2('pg_catalog.pg_class', ctid) = ctid AS is_current
+    FROM pg_class WHERE oid = $1::oid
+"""
 
 
 class _Plan:
@@ -37,6 +46,9 @@ class Backend:
         self.code_hash = code_hash
         self._sources = sources
         self._plans: dict[tuple[str, ...], _Plan] = {}
+        self._plans_past_security: dict[tuple[str, ...], _Plan] = {}
+        # By oid: the owner, and whether it is forced to obey row-level security.
+        self._table_owners: dict[int, tuple[int, bool]] = {}
         self._task: Callable[[], None] | None = None
 
     def template(self, name: str) -> str:
@@ -66,6 +78,18 @@ class Backend:
         rows = self.query(sql, *values, types=types)
         return next(iter(rows[0].values())) if rows else None
 
+    def query_own(
+        self, sql: str, *values: Any, types: Sequence[str] | None = None
+    ) -> Sequence[Row]:
+        """One query with the owner's rights, at a cost that the row trigger can bear."""
+        if not server_calls.path_is_pinned():  # a user's code has changed it
+            return self.as_owner(lambda: self.query(sql, *values, types=types))
+        return server_calls.as_role(self._owner, lambda: self.query(sql, *values, types=types))
+
+    @cached_property
+    def _owner(self) -> int:
+        return int(self.as_owner(lambda: self.scalar("SELECT 'linkgate_owner'::regrole::int8")))
+
     def lock(self, name: str) -> None:
         """Held until the transaction ends. A snapshot older than the last holder gets 40001."""
         self.query(
@@ -81,6 +105,30 @@ class Backend:
     def as_proxy(self, task: Callable[[], T]) -> T:
         """For reading guarded tables, past row-level security."""
         return self.run_through("linkgate._as_proxy", task)
+
+    def as_owner_of(self, table: int, task: Callable[[], T]) -> T:
+        """For a user's table or types, which can run their owner's code. No row is hidden."""
+        owner, forced = self.owner_of(table)
+        if not forced:
+            return server_calls.as_role(owner, task)
+        # PostgreSQL would not plan a query again for this change alone.
+        usual, self._plans = self._plans, self._plans_past_security
+        try:
+            return server_calls.as_role(owner, task, past_forced_security=True)
+        finally:
+            self._plans = usual
+
+    def owner_of(self, table: int) -> tuple[int, bool]:
+        if table not in self._table_owners:
+            rows = self.query_own(_TABLE_OWNER_SQL, table)
+            if not (rows and rows[0]["is_current"]):
+                raise GateError(RETRY, "the table was altered during this transaction", "Retry it.")
+            self._table_owners[table] = rows[0]["relowner"], rows[0]["forced"]
+        return self._table_owners[table]
+
+    def forget_owners(self) -> None:
+        """For the start of each statement and job."""
+        self._table_owners.clear()
 
     def as_superuser(self, task: Callable[[], T]) -> T:
         """For DDL that runs no user's code."""

@@ -9,11 +9,14 @@ import os
 import select
 import sys
 import time
+from collections.abc import Iterator, Sequence
 from ctypes import c_char_p, c_int, c_void_p
 from functools import cache
+from glob import escape, glob
 
 from ..rules.link_keys import literal
 from .backend import Backend
+from .server_calls import has_free_slots
 
 _PATIENCE = 60.0
 _OPTIONS = {
@@ -25,8 +28,15 @@ _OPTIONS = {
     "default_transaction_read_only": "off",
     "default_transaction_isolation": "read\\ committed",
     "jit": "off",
+    "plan_cache_mode": "force_generic_plan",
 }
 _IDENTITY = "concat(extract(epoch FROM pg_postmaster_start_time()), ' ', current_database())"
+_HERE_SQL = f"""
+    SELECT {_IDENTITY} AS identity, current_database() AS database,
+           pg_get_userbyid(10) AS superuser,
+           current_setting('superuser_reserved_connections')::int4
+               + coalesce(current_setting('reserved_connections', true)::int4, 0) AS reserved
+"""
 _COMMAND_OK, _TUPLES_OK = 1, 2
 _SIGNATURES = {
     "PQconnectdbParams": (c_void_p, c_void_p, c_void_p, c_int),
@@ -34,6 +44,7 @@ _SIGNATURES = {
     "PQerrorMessage": (c_char_p, c_void_p),
     "PQsocket": (c_int, c_void_p),
     "PQfinish": (None, c_void_p),
+    "PQrequestCancel": (c_int, c_void_p),
     "PQsendQuery": (c_int, c_void_p, c_char_p),
     "PQsendQueryPrepared": (c_int, c_void_p, c_char_p, c_int, c_void_p, c_void_p, c_void_p, c_int),
     "PQconsumeInput": (c_int, c_void_p),
@@ -52,24 +63,31 @@ class ConnectionDown(Exception):
     )
 
 
+def libpq_names(prefixes: Sequence[str]) -> Iterator[str]:
+    """Red Hat's server brings a copy with a name of its own, such as libpq.so.private16-5."""
+    for prefix in prefixes:
+        for pattern in ("libpq.so.5", "libpq.5.dylib", "libpq.so.*"):
+            yield from sorted(glob(os.path.join(escape(prefix), "lib*", pattern)), reverse=True)
+    yield from ("libpq.so.5", "libpq.5.dylib")  # wherever the system's loader looks
+
+
 @cache
 def _libpq() -> ctypes.CDLL:
     server = os.path.dirname(os.path.dirname(os.path.realpath("/proc/self/exe")))
-    for folder in (os.path.join(server, "lib"), os.path.join(sys.prefix, "lib"), ""):
-        for name in ("libpq.so.5", "libpq.5.dylib"):
-            try:
-                library = ctypes.CDLL(os.path.join(folder, name))
-            except OSError:
-                continue
-            for function, (result, *arguments) in _SIGNATURES.items():
-                getattr(library, function).restype = result
-                getattr(library, function).argtypes = arguments
-            return library
+    for name in libpq_names([server, sys.prefix]):
+        try:
+            library = ctypes.CDLL(name)
+        except OSError:
+            continue
+        for function, (result, *arguments) in _SIGNATURES.items():
+            getattr(library, function).restype = result
+            getattr(library, function).argtypes = arguments
+        return library
     raise ConnectionDown("the server's Python cannot find libpq")
 
 
-def _strings(values: list[str]) -> "ctypes.Array[c_char_p]":
-    return (c_char_p * (len(values) + 1))(*(value.encode() for value in values), None)
+def _strings(values: Sequence[str]) -> "ctypes.Array[c_char_p]":
+    return (c_char_p * (len(values) + 1))(*map(str.encode, values))  # the last stays null
 
 
 def _own_address() -> tuple[str, str]:
@@ -85,12 +103,10 @@ class SecondConnection:
         """Connects as `role`, or else as the cluster's first superuser."""
         self._db = db
         self._pq = _libpq()
-        self._as_owner = role is None
-        self._prepared = False
-        here = db.query(
-            f"SELECT {_IDENTITY} AS identity, current_database() AS database,"
-            " pg_get_userbyid(10) AS superuser"
-        )[0]
+        # Not at once: while a first install proves the connection, that role is not committed.
+        self._set_role = "SET ROLE linkgate_owner;" if role is None else ""
+        self._prepared: dict[str, str] = {}
+        here = db.query_own(_HERE_SQL)[0]
         host, port = _own_address()
         parameters = {
             "host": host,
@@ -107,31 +123,42 @@ class SecondConnection:
         )
         if self._pq.PQstatus(self._connection) != 0:
             raise self._failure()
+        # The server turns an ordinary login away at this same point: once it holds a slot.
+        if not has_free_slots(here["reserved"]):
+            raise self._failure("the only free connection slots are reserved ones")
+        self._poller = select.poll()
+        self._poller.register(self._pq.PQsocket(self._connection), select.POLLIN)
         if not self._run(f"SELECT WHERE {_IDENTITY} = {literal(here['identity'])}"):
             raise self._failure("the connection leads to another server")
 
-    def send(self, statement: str, text: str) -> None:
-        """Start the one statement, whose one parameter is `text`. `wait` ends it."""
-        if not self._prepared:
-            role = "SET ROLE linkgate_owner; " if self._as_owner else ""
-            self._run(f"{role}PREPARE record (text) AS {statement}")
-            self._prepared = True
-        values = _strings([text])
-        if not self._pq.PQsendQueryPrepared(self._connection, b"record", 1, values, None, None, 0):
+    @property
+    def is_open(self) -> bool:
+        return bool(self._connection)
+
+    def send(self, statement: str, *values: str) -> None:
+        """Start a statement, whose parameters are text. `wait` ends it."""
+        name = self._prepared.get(statement)
+        if name is None:
+            name, types = f"s{len(self._prepared)}", ", ".join(["text"] * len(values))
+            self._run(f"{self._set_role} PREPARE {name} ({types}) AS {statement}")
+            self._prepared[statement] = name
+        if not self._pq.PQsendQueryPrepared(
+            self._connection, name.encode(), len(values), _strings(values), None, None, 0
+        ):
             raise self._failure()
 
-    def wait(self) -> int:
+    def wait(self, cancellable: bool = False) -> int:
         """Returns the number of rows, once the statement has committed."""
         pq, rows, problem = self._pq, 0, None
         deadline = time.monotonic() + _PATIENCE
         while True:
             while pq.PQisBusy(self._connection):
-                poller = select.poll()
-                poller.register(pq.PQsocket(self._connection), select.POLLIN)
-                if not poller.poll(100):
-                    self._db.query("SELECT")  # lets a cancel or a timeout through
-                if time.monotonic() > deadline:
-                    raise self._failure(f"no answer in {_PATIENCE:g} s")
+                if not self._poller.poll(100):
+                    if cancellable:
+                        self._allow_cancel()
+                    if time.monotonic() > deadline:
+                        pq.PQrequestCancel(self._connection)
+                        raise self._failure(f"no answer in {_PATIENCE:g} s")
                 if not pq.PQconsumeInput(self._connection):
                     raise self._failure()
             result = pq.PQgetResult(self._connection)
@@ -145,10 +172,23 @@ class SecondConnection:
             raise self._failure(problem)
         return rows
 
+    def run(self, statement: str, *values: str) -> int:
+        self.send(statement, *values)
+        return self.wait()
+
     def close(self) -> None:
         if self._connection:
             self._pq.PQfinish(self._connection)
             self._connection = None
+
+    def _allow_cancel(self) -> None:
+        """Any query lets a cancel or a timeout through."""
+        try:
+            self._db.query("SELECT")
+        except self._db.plpy.SPIError:
+            self._pq.PQrequestCancel(self._connection)  # or it would keep its slot while it waits
+            self.close()
+            raise
 
     def _run(self, sql: str) -> int:
         if not self._pq.PQsendQuery(self._connection, sql.encode()):

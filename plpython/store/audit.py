@@ -1,5 +1,8 @@
 """Writes each blocked or held attempt as an audit row and its lineage event."""
 
+import time
+from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..pg.backend import Backend
@@ -7,31 +10,12 @@ from ..pg.errors import AUDIT_UNAVAILABLE, GateError
 from ..pg.second_connection import ConnectionDown, SecondConnection
 from . import lineage
 
-_BATCH_ROWS = 500
-_BATCH_CHARACTERS = 4_000_000
-
-# JSON text never holds a raw control character, so two of them can part fields and records.
-_RECORD_SQL = f"""
-    WITH attempt AS MATERIALIZED (
-        SELECT f[1]::int8 AS id, f[2]::int8 AS micros, f[3] AS kind, f[4] AS link_table,
-               f[5]::jsonb AS link_key, f[6] AS body, f
-        FROM (
-            SELECT string_to_array(record, chr(31)) FROM string_to_table($1, chr(30)) AS record
-            OFFSET 0
-        ) AS fields (f)
-        -- A batch is sent again when it is not known to have committed.
-        WHERE NOT EXISTS (
-            SELECT FROM linkgate.lineage WHERE id = left($1, strpos($1, chr(31)) - 1)::int8)
-    ), {lineage.append_sql("SELECT id, micros, kind, link_table, link_key, body FROM attempt")}
-    INSERT INTO linkgate.confidence_audit
-    SELECT id, {lineage.timestamp_sql("micros")}, link_table, link_key, nullif(f[7], '')::int8,
-           f[8], f[9]::json #>> '{{}}', f[10]::int4, f[11]::json, f[12]::json
-    FROM attempt
-"""
+# A connection unused for longer may have been closed, and a send would not notice.
+_TRUSTED_SECONDS = 1.0
 
 
 class Attempt(NamedTuple):
-    """All text, in the order that _RECORD_SQL reads after the id."""
+    """All text."""
 
     micros: str
     kind: str
@@ -46,19 +30,58 @@ class Attempt(NamedTuple):
     attempted: str
 
 
+def _audit_row_sql(id: str, attempt: Attempt) -> str:
+    """Both arguments are SQL."""
+    return f"""
+        INSERT INTO linkgate.confidence_audit
+        SELECT {id}, {lineage.timestamp_sql(f"{attempt.micros}::int8")}, {attempt.table},
+               {attempt.key}::jsonb, nullif({attempt.score}, '')::int8, {attempt.reason},
+               {attempt.role}::json #>> '{{}}', {attempt.policy_version}::int4,
+               {attempt.report}::json, {attempt.attempted}::json"""
+
+
+def _event_sql(id: str, attempt: Attempt) -> str:
+    micros, kind, table, key, body, *_ = attempt
+    return f"SELECT {id}, {micros}::int8, {kind}, {table}, {key}::jsonb, {body}"
+
+
+_PLACES = Attempt._make(f"${place}" for place in range(1, len(Attempt._fields) + 1))
+_COLUMNS = Attempt._make(f'"{name}"' for name in Attempt._fields)
+_ID = f"${len(_PLACES) + 1}::int8"
+# Its commit waits for no disk and no standby. _SETTLE_SQL's does, for all before it.
+_RECORD_ONE_SQL = f"""
+    WITH {lineage.appended_sql(_event_sql(_ID, _PLACES), returning="true")},
+    queued AS (INSERT INTO linkgate.unsealed VALUES ({_ID}, ARRAY[{_ID}]))
+    {_audit_row_sql(_ID, _PLACES)}
+    WHERE set_config('synchronous_commit', 'off', true) IS NOT NULL
+"""
+_SETTLE_SQL = "SELECT linkgate._settle_audit($1::int8)"
+_IS_RECORDED_SQL = "SELECT FROM linkgate.lineage WHERE id = $1::int8"
+_RECORD_MANY_SQL = f"""
+    WITH attempt AS MATERIALIZED (
+        SELECT *, {lineage.NEXT_ID} AS id
+        FROM unnest({", ".join(_PLACES)}) AS given ({", ".join(_COLUMNS)})
+    ), {lineage.append_sql(_event_sql("id", _COLUMNS) + " FROM attempt")}
+    {_audit_row_sql("id", _COLUMNS)} FROM attempt
+"""
+_NEXT_ID_SQL = f"SELECT {lineage.NEXT_ID}::text AS id"
+
+
 class Audit:
-    """Durable attempts go in batches. An attempt happened even if its statement then fails, so
-    what a failed statement leaves here is sent with this backend's next one."""
+    """A durable attempt is handed to another backend at once, which commits it while this one
+    judges the next row, and commits it even if this one is gone by then."""
 
     def __init__(self, db: Backend) -> None:
         self._db = db
         # The policy's mode, the cluster where the second connection was proven, and its role.
         self.settings: tuple[str, int | None, str | None] = ("transactional", None, None)
         self._connection: SecondConnection | None = None
-        self._waiting: list[str] = []
-        self._size = 0
-        self._unconfirmed: str | None = None
+        # With their ids, those not known to have committed. Only the first can be on its way.
+        self._pending: deque[tuple[Attempt, str]] = deque()
         self._in_flight = False
+        self._unsettled: str | None = None  # the last id, while a crash could still lose it
+        self._sent_at = 0.0
+        self._has_fallen_back = False  # until the next flush
 
     @property
     def is_durable(self) -> bool:
@@ -66,74 +89,82 @@ class Audit:
         return mode == "durable" or (mode == "auto" and proven_on is not None)
 
     def add(self, attempt: Attempt) -> None:
-        if not self.is_durable:
+        if not self.is_durable or self._has_fallen_back:
             self.add_transactional(attempt)
             return
-        record = "\x1f".join(attempt)
-        self._waiting.append(record)
-        self._size += len(record)
-        if len(self._waiting) >= _BATCH_ROWS or self._size >= _BATCH_CHARACTERS:
-            self._send_next()
+        # Numbered here, so that it takes its place among this backend's other events.
+        self._pending.append((attempt, self._db.query_own(_NEXT_ID_SQL)[0]["id"]))
+        before, self._sent_at = self._sent_at, time.monotonic()
+        is_trusted = self._sent_at - before < _TRUSTED_SECONDS
+        self._insist(self._hand_over if is_trusted else self._commit)
 
-    def add_transactional(self, attempt: Attempt) -> None:
-        self._db.as_owner(lambda: self._write_here(self._numbered(["\x1f".join(attempt)])))
+    def add_transactional(self, *attempts: Attempt) -> None:
+        if attempts:
+            self._db.query_own(_RECORD_MANY_SQL, *map(list, zip(*attempts, strict=True)))
 
     def flush(self) -> None:
-        """Returns once every attempt so far has committed."""
-        if self._waiting:
-            self._send_next()
-        if self._unconfirmed:
-            self._confirm(self._unconfirmed)
+        """Returns once every attempt so far is as safe as any commit."""
+        if self._pending or self._unsettled:
+            self._insist(self._settle)
+        self._has_fallen_back = False
 
-    def _numbered(self, records: list[str]) -> str:
-        ids = self._db.scalar(
-            f"SELECT ARRAY(SELECT {lineage.NEXT_ID} FROM generate_series(1, $1))", len(records)
-        )
-        return "\x1e".join([f"{id}\x1f{record}" for id, record in zip(ids, records, strict=True)])
+    def _hand_over(self, connection: SecondConnection) -> None:
+        self._commit(connection, leave=1)
+        self._send(connection)
 
-    def _write_here(self, batch: str) -> None:
-        self._db.query(_RECORD_SQL, batch)
+    def _send(self, connection: SecondConnection) -> None:
+        attempt, id = self._pending[0]
+        connection.send(_RECORD_ONE_SQL, *attempt, id)
+        self._in_flight = True
 
-    def _send_next(self) -> None:
-        """The other backend writes this batch while this one judges the next."""
-        if self._unconfirmed:
-            self._confirm(self._unconfirmed)
-        self._unconfirmed = self._numbered(self._waiting)
-        self._waiting, self._size = [], 0
-        try:
-            self._start(self._unconfirmed)
-        except ConnectionDown:
-            self._connection = None  # _confirm tries again, and reports it
+    def _commit(self, connection: SecondConnection, leave: int = 0) -> None:
+        """No cancel gets through, as it would strand the attempts that are still here."""
+        while len(self._pending) > leave:
+            if not self._in_flight:
+                self._send(connection)
+            connection.wait()
+            self._unsettled, self._in_flight = self._pending.popleft()[1], False
 
-    def _start(self, batch: str) -> SecondConnection:
-        self._connection = self._connection or SecondConnection(self._db, self.settings[2])
-        if not self._in_flight:
-            self._connection.send(_RECORD_SQL, batch)
-            self._in_flight = True
-        return self._connection
+    def _settle(self, connection: SecondConnection) -> None:
+        self._commit(connection)
+        assert self._unsettled
+        connection.send(_SETTLE_SQL, self._unsettled)
+        connection.wait(cancellable=True)
+        self._unsettled = None
 
-    def _confirm(self, batch: str) -> None:
+    def _insist(self, step: Callable[[SecondConnection], None]) -> None:
         problem = None
         for _ in range(2):  # an idle connection is closed by the server, so one failure is ordinary
             try:
-                self._start(batch).wait()
+                step(self._connect())
             except ConnectionDown as down:
-                self._connection, self._in_flight, problem = None, False, str(down)
+                problem = str(down)
             else:
-                self._unconfirmed, self._in_flight = None, False
                 return
-        # Under "auto", a database restored where the connection fails goes on gating.
+        self._fall_back(problem)
+
+    def _connect(self) -> SecondConnection:
+        if not (self._connection and self._connection.is_open):
+            self._connection = SecondConnection(self._db, self.settings[2])
+            if self._in_flight and self._connection.run(_IS_RECORDED_SQL, self._pending[0][1]):
+                self._unsettled = self._pending.popleft()[1]
+            self._in_flight = False
+        return self._connection
+
+    def _fall_back(self, problem: str | None) -> None:
+        """Under "auto", a database restored where the connection fails goes on gating."""
         mode, proven_on, _ = self.settings
-        here = self._db.scalar("SELECT system_identifier FROM pg_control_system()")
-        if mode == "durable" or (mode == "auto" and proven_on == here):
+        here = self._db.query_own("SELECT system_identifier AS id FROM pg_control_system()")
+        if mode == "durable" or (mode == "auto" and proven_on == here[0]["id"]):
             raise GateError(
                 AUDIT_UNAVAILABLE,
                 "a blocked write could not be audited",
                 ConnectionDown.HINT,
                 problem,
             )
-        self._db.as_owner(lambda: self._write_here(batch))
-        self._unconfirmed = None
+        self.add_transactional(*(attempt for attempt, _ in self._pending))
+        self._pending.clear()
+        self._unsettled, self._in_flight, self._has_fallen_back = None, False, True
         self._db.plpy.warning(
             "linkgate: audit rows will be lost if this transaction rolls back",
             detail=problem,

@@ -1,11 +1,11 @@
 """A guarded table as the catalogue has it, and the SQL that addresses its links."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from hashlib import sha256
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..pg.backend import Backend
 from ..pg.errors import BAD_ARGUMENT, CANNOT_GUARD, GateError
@@ -14,6 +14,7 @@ from ..rules.link_keys import INTEGERS, KEY_COLUMNS_SQL, PLAIN, KeyColumn, key_s
 from ..rules.names import table_name
 from ..rules.policy import Table
 
+T = TypeVar("T")
 Key = dict[str, Any]
 
 _COLUMNS_SQL = f"""
@@ -71,6 +72,10 @@ class Layout:
         self.columns = read_columns(db, self.oid)
         self.shard = next(iter(db.query("SELECT remainder, modulus FROM linkgate.shard")), None)
 
+    def as_owner(self, db: Backend, task: Callable[[], T]) -> T:
+        """With the rights of the table's owner, whose code its types and indexes may run."""
+        return db.as_owner_of(self.oid, task)
+
     def field(self, name: str) -> str:
         """The quoted column that holds one of the claim's or the gate's fields."""
         return quote(self.table.columns[name])
@@ -124,7 +129,8 @@ class Layout:
 
     def has_link(self, db: Backend, row: Mapping[str, Any]) -> bool:
         values = self.key_values(self.key_of(db, row))
-        return bool(db.query(self._exists_sql, *values, types=("text",) * len(values)))
+        types = ("text",) * len(values)
+        return bool(self.as_owner(db, lambda: db.query(self._exists_sql, *values, types=types)))
 
     def same_key(self, db: Backend, one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
         as_given = self._given_key(one) == self._given_key(other)
@@ -141,12 +147,11 @@ class Layout:
         if None in key.values():
             return {name: None if value is None else str(value) for name, value in key.items()}
         values = ", ".join(f"${place} AS {quote(name)}" for place, name in enumerate(key, 1))
-        text = db.scalar(
-            f"SELECT {self.key_sql('link')} FROM (SELECT {values}) AS link",
-            *key.values(),
-            types=[column.base_type for column in self.key_columns],
+        select = f"SELECT {self.key_sql('link')} FROM (SELECT {values}) AS link"
+        types = [column.base_type for column in self.key_columns]
+        spelled = json.loads(
+            self.as_owner(db, lambda: db.scalar(select, *key.values(), types=types))
         )
-        spelled = json.loads(text)
         return {name: spelled[name] for name in key}
 
 
@@ -185,5 +190,5 @@ def canonical_key(db: Backend, layout: Layout, key: str | None) -> str:
             f"Give a JSON object with exactly these members, none null: {', '.join(names)}.",
         )
     if not all(c.type == "text" and type(given[c.name]) is str for c in layout.key_columns):
-        given = json.loads(db.as_proxy(lambda: db.scalar(layout.respelled_key_sql, key)))
+        given = json.loads(layout.as_owner(db, lambda: db.scalar(layout.respelled_key_sql, key)))
     return to_json({name: given[name] for name in names})

@@ -34,6 +34,15 @@ CREATE OR REPLACE FUNCTION linkgate._finish(
 return @entry@.gate.finish(link_table)
 $python$;
 
+-- For the audit connection, which commits its rows without waiting. A commit waits for the disk and
+-- the standbys only if its transaction wrote to the WAL, and a row lock is the least that does.
+CREATE OR REPLACE FUNCTION linkgate._settle_audit(event bigint) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM FROM linkgate.lineage WHERE id = event FOR KEY SHARE;
+END
+$$;
+
 CREATE OR REPLACE FUNCTION linkgate._retry(message text) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

@@ -162,6 +162,7 @@ $$
     _revoke_all()                   -         -         -         -         -         -
     _retry()                        -         -         -         -         -         -
     _run()                          -         -         -         -         -         -
+    _settle_audit()                 -         -         -         -         -         -
     _settle()                       -         -         -         -         -         -
     _statement_to_read()            -         -         -         -         -         -
     _story()                        -         -         -         -         -         -
