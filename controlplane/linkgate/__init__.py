@@ -3,10 +3,26 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["Blocked", "Report", "check", "record_outcome", "run_summary", "submit", "submit_many"]
+__all__ = [
+    "Blocked",
+    "Report",
+    "check",
+    "entity",
+    "record_outcome",
+    "run_summary",
+    "submit",
+    "submit_many",
+]
 
 if TYPE_CHECKING:
-    from linkgate.client.calls import check, record_outcome, run_summary, submit, submit_many
+    from linkgate.client.calls import (
+        check,
+        entity,
+        record_outcome,
+        run_summary,
+        submit,
+        submit_many,
+    )
     from linkgate.client.verdicts import Blocked, Report
 else:
 

@@ -15,10 +15,10 @@ from linkgate.audit.snapshot import set_local, snapshot, stream
 from linkgate.database import Connection, scalar
 from linkgate.errors import BadInput
 from linkgate.files.safe_csv import SafeCsvWriter
-from linkgate.files.sssom_export import PublishedLink, write_sssom
+from linkgate.files.sssom_export import write_sssom
 from linkgate.lifecycle.releases import this_release
 from linkgate.plpython.rules.link_keys import PINNED_SETTINGS, literal, quote
-from linkgate.plpython.rules.names import split_table_name
+from linkgate.plpython.rules.names import PUBLISHED, split_table_name
 
 Advance = Callable[[int], None]
 
@@ -42,7 +42,7 @@ def _no_progress(done: int) -> None:
     pass
 
 
-def _with_progress(rows: Iterable[Any], advance: Advance) -> Iterator[Any]:
+def with_progress(rows: Iterable[Any], advance: Advance) -> Iterator[Any]:
     for count, row in enumerate(rows, 1):
         yield row
         if count % _PROGRESS_STEP == 0:
@@ -56,7 +56,7 @@ def compressed(out: IO[bytes]) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _as_text(out: IO[bytes], encoding: str) -> Iterator[IO[str]]:
+def as_text(out: IO[bytes], encoding: str) -> Iterator[IO[str]]:
     text = io.TextIOWrapper(out, encoding, newline="")
     try:
         yield text
@@ -71,7 +71,7 @@ def export_lineage(
     counts: Counter[type] = Counter()
 
     def counting() -> Iterator[Record]:
-        for record in _with_progress(tables.records(connection), advance):
+        for record in with_progress(tables.records(connection), advance):
             counts[type(record)] += 1
             yield record
 
@@ -98,12 +98,18 @@ def export_audit_csv(
         f" WHERE {where} ORDER BY id"
     )
     count = 0
-    with snapshot(connection), _as_text(out, "utf-8-sig") as text:
+    with snapshot(connection), as_text(out, "utf-8-sig") as text:
         writer = SafeCsvWriter(text, list(_AUDIT_COLUMNS))
-        for row in _with_progress(stream(connection, query), advance):
+        for row in with_progress(stream(connection, query), advance):
             writer.write(row)
             count += 1
     return count
+
+
+def _has_key_of_two(connection: Connection, view: str) -> bool:
+    """A reader sees only the view: the key, score, tier and flag, then up to two datasets."""
+    columns = connection.execute(f"SELECT * FROM {view} LIMIT 0".encode()).description or ()
+    return 5 <= len(columns) <= 7 and columns[4].type_display == "bool"
 
 
 def export_sssom(
@@ -119,13 +125,12 @@ def export_sssom(
     `table` is the policy's name. linkgate_reader's rights are enough.
     """
     schema, relation = split_table_name(table)
-    view = f"{quote(schema)}.{quote(relation + '_published')}"
-    with snapshot(connection), _as_text(out, "utf-8") as text:
+    view = f"{quote(schema)}.{quote(relation + PUBLISHED)}"
+    with snapshot(connection), as_text(out, "utf-8") as text:
         set_local(connection, PINNED_SETTINGS)
         if scalar(connection, "SELECT to_regclass(%s)", [view]) is None:
             raise BadInput(f"{table} has no published view. Name a guarded table.")
-        width = len(connection.execute(f"SELECT * FROM {view} LIMIT 0".encode()).description or ())
-        if width != len(PublishedLink._fields):
+        if not _has_key_of_two(connection, view):
             raise BadInput(
                 f"SSSOM needs a subject and an object, but the key of {table} is not two columns."
             )
@@ -134,5 +139,5 @@ def export_sssom(
             f" FROM {view} AS link (subject, object, score, tier, flagged) ORDER BY subject, object"
         )
         return write_sssom(
-            _with_progress(stream(connection, query), advance), text, curie_map, **options
+            with_progress(stream(connection, query), advance), text, curie_map, **options
         )

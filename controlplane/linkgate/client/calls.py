@@ -38,6 +38,12 @@ class RunCount:
     decisions: int
 
 
+@dataclass(frozen=True)
+class Entity:
+    entity_id: str
+    records: dict[str | None, list[str]]  # by dataset
+
+
 def submit(connection: Connection, table: str, link: Link, *, run: str | None = None) -> Report:
     """Upsert one link. A block does not raise: see `Report.raise_if_blocked`."""
     return submit_many(connection, table, [link], run=run)[0]
@@ -69,6 +75,19 @@ def record_outcome(
     query = "SELECT linkgate.record_outcome(%s::regclass, %s::jsonb, %s, %s::timestamptz)::text"
     found = _documents(connection, query, table, to_json(plain_link(key)), outcome, at)[0]
     return RecordedOutcome(found["status"], found["outcome"], found["events"])
+
+
+def entity(
+    connection: Connection, table: str, record: object, *, dataset: str | None = None
+) -> Entity | None:
+    """The entity that holds the record. None if no published link has it."""
+    query = "SELECT to_jsonb(each)::text FROM linkgate.entity(%s::regclass, %s, %s) AS each"
+    id = to_json(record) if isinstance(record, list | tuple) else str(record)
+    members = _documents(connection, query, table, id, dataset)
+    records: dict[str | None, list[str]] = {}
+    for member in members:
+        records.setdefault(member["dataset"], []).append(member["record"])
+    return Entity(members[0]["entity_id"], records) if members else None
 
 
 def run_summary(

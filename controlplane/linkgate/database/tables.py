@@ -51,13 +51,25 @@ class GuardedTable:
 def describe(connection: Connection, name: str) -> GuardedTable:
     oid = scalar(connection, "SELECT to_regclass(%s)::oid", [name])
     if oid is None:
-        raise BadInput(
-            f"There is no table {name}. Give its schema too, as in db2.entity_links, "
-            "and put double quotes around a name with capitals."
-        )
+        raise _no_table(name)
     found = scalar(connection, "SELECT linkgate.describe(%s::oid)", [oid])
     columns = {row["name"]: Column(**row) for row in records(connection, _COLUMNS_SQL, [oid])}
     return GuardedTable(oid, found["name"], found["key"], found["columns"], columns)
+
+
+def policy_name(connection: Connection, given: str) -> str:
+    """As a policy would spell the table, guarded or not. Any role may ask."""
+    found = connection.execute(_ROOT_SQL, [given]).fetchone()
+    if found is None:
+        raise _no_table(given)
+    return table_name(*found)
+
+
+def _no_table(name: str) -> BadInput:
+    return BadInput(
+        f"There is no table {name}. Give its schema too, as in db2.entity_links, "
+        "and put double quotes around a name with capitals."
+    )
 
 
 def ever_guarded(connection: Connection) -> list[str]:

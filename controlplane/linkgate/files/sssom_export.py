@@ -66,7 +66,7 @@ class _Curies:
 
 
 def write_sssom(
-    links: Iterable[tuple[object, object, int, str, bool]],
+    links: Iterable[tuple[object, object, int | None, str, bool]],
     out: IO[str],
     curie_map: Mapping[str, str],
     *,
@@ -75,6 +75,7 @@ def write_sssom(
     mapping_set_id: str | None = None,
     license: str = UNSPECIFIED_LICENSE,
     ascii_only: bool = False,
+    justification: str = "semapv:UnspecifiedMatching",
 ) -> int:
     """Write each link as a `skos:exactMatch`, and return how many there were.
 
@@ -108,8 +109,8 @@ def write_sssom(
                 ends[0],
                 "skos:exactMatch",
                 ends[1],
-                "semapv:UnspecifiedMatching",
-                f"{score / 100:.2f}",
+                justification,
+                "" if score is None else f"{score / 100:.2f}",
                 tier + FLAGGED if requires_review else tier,
                 "|".join(respelled),
             )

@@ -57,6 +57,9 @@ def _backlog(table: str, first_event: str, count: str, age: str) -> str:
     return f"SELECT {count}, {age_sql(oldest)} AS {age} FROM {table}"
 
 
+# As JSON, since a database that is yet to be upgraded lacks the column.
+_WITHOUT_ENTITIES = """SELECT name FROM linkgate.guarded_tables AS guarded
+                       WHERE to_jsonb(guarded) @> '{"entities_name_taken": true}' ORDER BY 1"""
 _FIGURES = (
     _backlog(
         "linkgate.unsealed",
@@ -221,6 +224,11 @@ def _warnings(connection: Connection, found: Status, release: dict[str, Any]) ->
             yield f"{table.name} is detached and refuses writes. Run `linkgate attach`."
         elif table.unadopted:
             yield f"{table.name} has rows that the gate has not judged. Run `linkgate adopt`."
+    for row in _try_query(connection, found, _WITHOUT_ENTITIES):
+        yield (
+            f"{row['name']} has no view of its entities, as something else had that view's name. "
+            "Rename it, and run `linkgate install`."
+        )
     if scalar(connection, "SELECT current_setting('event_triggers', true) = 'off'"):
         yield "event_triggers is off, which turns off the DDL guard. Set it to on."
     for member, role in connection.execute(

@@ -113,7 +113,7 @@ def _alter_column(action: Cursor, relation: Relation, alone: bool) -> Iterator[F
         relation.defaults.add(column)
     elif action.at("null") or action.at("drop default"):
         relation.defaults.discard(column)
-    elif column in relation.table.key and action.at("drop not null"):
+    elif column in relation.table.identity and action.at("drop not null"):
         yield Flaw(Rule.COLUMN, f"{column} is a key of {relation.name}, and must stay NOT NULL.")
     elif column in relation.gates_own and action.at("set not null"):
         yield Flaw(Rule.COLUMN, f"The gate owns {relation.name}.{column}, and needs nulls there.")
@@ -121,7 +121,7 @@ def _alter_column(action: Cursor, relation: Relation, alone: bool) -> Iterator[F
         return
     elif action.take("type") or action.take("set data type"):
         widens = action.take("bigint") and not action
-        if not (widens and column in relation.table.key):
+        if not (widens and column in relation.table.identity):
             yield Flaw(
                 Rule.COLUMN,
                 f"Retyping {relation.name}.{column} can rewrite stored links past the gate.",

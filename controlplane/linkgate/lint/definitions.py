@@ -7,7 +7,7 @@ from linkgate.lint.cursor import NAME_KINDS, Cursor, Name
 from linkgate.lint.findings import Flaw, Rule, unjudged
 from linkgate.lint.guarded import GATE, TRIGGER_PREFIX, Guarded, Relation
 from linkgate.lint.tokens import Kind
-from linkgate.plpython.rules.names import INTERNAL_ROLES
+from linkgate.plpython.rules.names import ENTITIES, INTERNAL_ROLES, PUBLISHED
 
 _IN_A_SCHEMA = "view|function|procedure|routine|aggregate|sequence|index|type|domain|statistics"
 _MODIFIERS = "global|local|temp|temporary|unlogged|unique|recursive|materialized|foreign|constraint"
@@ -218,8 +218,10 @@ def judge_privileges(cursor: Cursor, guarded: Guarded) -> Iterator[Flaw]:
 
 
 def _reach_the_gate(names: set[str], guarded: Guarded) -> bool:
-    """Whether one of these names a guarded table, its published view or its schema."""
-    tables = {relation.name.own for relation in guarded.relations}
-    return any(
-        name.removesuffix("_published") in tables or guarded.holds_tables(name) for name in names
-    )
+    """Whether one of these names a guarded table, one of its views or its schema."""
+    tables = {
+        relation.name.own + suffix
+        for relation in guarded.relations
+        for suffix in ("", PUBLISHED, ENTITIES)
+    }
+    return any(name in tables or guarded.holds_tables(name) for name in names)

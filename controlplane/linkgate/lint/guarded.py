@@ -7,6 +7,7 @@ from linkgate.database import Connection, records, scalar
 from linkgate.errors import NoDatabase
 from linkgate.lint.cursor import NAME_KINDS, Name
 from linkgate.lint.tokens import Token
+from linkgate.plpython.rules.names import ENTITIES, PUBLISHED
 from linkgate.plpython.rules.policy import CLAIM_FIELDS, GATE_FIELDS, Policy, Table
 from linkgate.policy.versions import stored_policy
 
@@ -48,7 +49,7 @@ class Relation:
 
     @property
     def protected(self) -> set[str]:
-        return {*self.table.key, *map(self._column, (*CLAIM_FIELDS, *GATE_FIELDS))}
+        return {*self.table.identity, *map(self._column, (*CLAIM_FIELDS, *GATE_FIELDS))}
 
     @property
     def gates_own(self) -> set[str]:
@@ -101,10 +102,10 @@ class Guarded:
 
     def is_gates(self, name: Name) -> bool:
         """Whether the object is the gate's own, or by the search path could be."""
-        if name.own.endswith("_published") and self.find(
-            Name(name.schema, name.own.removesuffix("_published"))
-        ):
-            return True
+        for suffix in (PUBLISHED, ENTITIES):
+            beside = self.find(Name(name.schema, name.own.removesuffix(suffix)))
+            if name.own.endswith(suffix) and beside and not self.find(name):
+                return suffix == PUBLISHED or any(each.table.ends for each in beside)
         if name.schema is None:
             return self.gate_in_search_path and not self.find(name)
         return name.schema == GATE

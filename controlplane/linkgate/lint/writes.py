@@ -207,7 +207,7 @@ def _key_changes(
             unchanged = source in [("", column.name), (alias, column.name)] or (
                 source in equal and source == ("excluded", column.name)
             )
-            if column.name in relation.table.key and not unchanged:
+            if column.name in relation.table.identity and not unchanged:
                 yield Flaw(
                     Rule.KEY_CHANGE,
                     f"The gate refuses a change to {column.name}, a key of {relation.name}. "

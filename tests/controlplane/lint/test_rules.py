@@ -149,6 +149,7 @@ REPORTED = {
         "DROP SCHEMA linkgate CASCADE",
         "DROP EXTENSION plpython3u CASCADE",
         "DROP VIEW db2.links_published",
+        "DROP VIEW db2.links_entities",
         "GRANT ALL ON ALL TABLES IN SCHEMA linkgate TO app",
         "GRANT linkgate_owner TO app",
         'GRANT "linkgate_proxy" TO app',

@@ -1,17 +1,12 @@
 """`linkgate export`."""
 
-import sys
-from contextlib import ExitStack
-from pathlib import Path
-from typing import IO
-
 import click
 
-from linkgate.audit.disk import atomic_file
-from linkgate.audit.export import compressed, export_audit_csv, export_lineage, export_sssom
+from linkgate.audit.export import export_audit_csv, export_lineage, export_sssom
+from linkgate.cli.export_options import given_sssom, output, require_file_for_json, sssom_options
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, progress
-from linkgate.database.tables import describe, lineage_name
+from linkgate.database.tables import lineage_name, policy_name
 
 
 def _format_of(name: str) -> str:
@@ -29,24 +24,9 @@ def _format_of(name: str) -> str:
     "links. Default: csv for FILE.csv, sssom for FILE.tsv, else lineage.",
 )
 @click.option("--table", help="The table, for sssom; a filter, for csv.")
-@click.option(
-    "--prefix",
-    "prefixes",
-    type=(str, str),
-    metavar="PREFIX IRI",
-    multiple=True,
-    help="An entry of SSSOM's CURIE map. Repeatable.",
-)
+@sssom_options
 @click.option("--subject-prefix", metavar="PREFIX", help="For SSSOM subjects that have none.")
 @click.option("--object-prefix", metavar="PREFIX", help="For SSSOM objects that have none.")
-@click.option("--mapping-set-id", metavar="IRI", help="SSSOM's id of the set. Default: a new one.")
-@click.option("--license", metavar="IRI", help="SSSOM's license of the set.")
-@click.option(
-    "--ascii-only",
-    is_flag=True,
-    default=None,
-    help="Percent-encode accents in SSSOM ids, for tools such as sssom-py that drop such rows.",
-)
 @dsn_option
 @json_option
 def command(
@@ -70,28 +50,17 @@ def command(
     """
     format_ = format_ or _format_of(file)
     curie_map = dict(prefixes)
-    options = {name: value for name, value in sssom.items() if value is not None}
-    if format_ != "sssom" and (curie_map or options):
-        raise click.UsageError(
-            "Prefixes, a license, a set's id and --ascii-only go with --format sssom."
-        )
+    options = given_sssom(format_, bool(prefixes), sssom)
     if format_ == "lineage" and table:
         raise click.UsageError("Part of a lineage cannot be verified. Leave out --table.")
     if format_ == "sssom" and not table:
         raise click.UsageError("--format sssom needs --table.")
-    if as_json and file == "-":
-        raise click.UsageError("With --json, stdout holds the summary. Give a FILE.")
+    require_file_for_json(file, as_json)
     connection = database()
     if table:  # a reader, who may export links, cannot see which tables were once guarded
         published = format_ == "sssom"
-        table = describe(connection, table).name if published else lineage_name(connection, table)
-    with ExitStack() as stack:
-        out: IO[bytes] = sys.stdout.buffer
-        if file != "-":
-            out = stack.enter_context(atomic_file(Path(file)))
-        if file.lower().endswith(".gz"):
-            out = stack.enter_context(compressed(out))
-        advance = stack.enter_context(progress("Exporting"))
+        table = policy_name(connection, table) if published else lineage_name(connection, table)
+    with output(file) as out, progress("Exporting") as advance:
         if format_ == "sssom" and table:
             counts = {"links": export_sssom(connection, out, table, curie_map, advance, **options)}
         elif format_ == "csv":

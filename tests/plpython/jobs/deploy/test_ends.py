@@ -6,6 +6,7 @@ import pytest
 from linkgate.database import scalar
 from linkgate.lifecycle.detaching import attach, detach
 from linkgate.lifecycle.install import install
+from linkgate.lifecycle.status import status
 from linkgate.lifecycle.uninstall import uninstall
 from linkgate.plpython.rules.policy import parse
 from linkgate.policy.plan import plan
@@ -83,6 +84,7 @@ def test_a_name_that_is_taken_is_left_to_its_owner(db, kind, definition):
     db.execute(f"CREATE {kind} {name} {definition}")
     guard(db, "a text, b text")
     assert "links_entities is taken" in planned(db, LINKS, on_delete="record").notes[0]
+    assert f"{LINKS} has no view of its entities" in status(db).warnings[-1]
     detach(db, LINKS, "migrate")
     attach(db, LINKS, "migrated")
     uninstall(db)
