@@ -1,16 +1,13 @@
 """Installs, upgrades and repairs schema linkgate, in one transaction."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
-
-from psycopg import sql
 
 from linkgate.database import Connection, scalar
 from linkgate.database.transactions import PATIENCE, with_lock_retries
 from linkgate.errors import BadInput, Refused
-from linkgate.lifecycle import manifest, releases, scripts
+from linkgate.lifecycle import dependants, manifest, releases, scripts
 from linkgate.lifecycle.manifest import Manifest
 from linkgate.lifecycle.prerequisites import check_server, load_python
 from linkgate.lifecycle.starter import Starter, add_starter
@@ -135,12 +132,15 @@ def _apply_release(connection: Connection, exists: bool, audit_role: str | None)
     else:
         _create_schema(connection)
     applied = _migrate(connection)
-    if wanted:
-        _drop_obsolete(connection, wanted)
+    obsolete = _obsolete(connection, wanted) if wanted else []
+    views = dependants.set_aside(connection) if obsolete else []
+    dependants.drop(connection, obsolete)
     if audit_role is not None:
         connection.execute("UPDATE linkgate.settings SET audit_role = nullif(%s, '')", [audit_role])
-    for script in (*scripts.definitions(), scripts.script("event_triggers.sql")):
+    for script in scripts.definitions():
         _apply(connection, script)
+    dependants.put_back(connection, views)
+    _apply(connection, scripts.script("event_triggers.sql"))
     return applied
 
 
@@ -164,18 +164,15 @@ def _fresh_manifest(connection: Connection) -> Manifest:
 
 def _stop_writers(connection: Connection) -> None:
     """So that no statement begins under one version of the code and ends under another."""
-    for schema, table in connection.execute(
-        "SELECT nspname, relname FROM linkgate.guarded_tables, pg_class"
-        " JOIN pg_namespace ON pg_namespace.oid = relnamespace"
-        " WHERE parse_ident(name) = ARRAY[nspname, relname]::text[] AND relkind IN ('r', 'p')"
-        " ORDER BY name"
+    for (table,) in connection.execute(
+        "SELECT DISTINCT coalesce(pg_partition_root(tgrelid), tgrelid::regclass)::text"
+        " FROM pg_trigger WHERE starts_with(tgname, '~linkgate_') ORDER BY 1"
     ).fetchall():
-        lock = sql.SQL("LOCK TABLE {} IN SHARE ROW EXCLUSIVE MODE")
-        connection.execute(lock.format(sql.Identifier(schema, table)))
+        connection.execute(f"LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE".encode())
 
 
-def _drop_obsolete(connection: Connection, wanted: Manifest) -> None:
-    """Drop what is stray or obsolete, or too different to replace. Never a table."""
+def _obsolete(connection: Connection, wanted: Manifest) -> list[str]:
+    """What is stray or obsolete, or too different to replace. Never a table."""
     found = manifest.live(connection)
 
     def differs(name: str, aspect: str) -> bool:
@@ -191,47 +188,18 @@ def _drop_obsolete(connection: Connection, wanted: Manifest) -> None:
         if differs(name, "row security"):
             off = "DISABLE ROW LEVEL SECURITY, NO FORCE ROW LEVEL SECURITY"
             connection.execute(f"ALTER {name} {off}".encode())
-    drop(
-        connection,
-        (
-            name
-            for name in found
-            if name not in wanted
-            or (differs(name, "signature") and not _only_gains_columns(name, wanted, found))
-        ),
-    )
+    return [
+        name
+        for name in found
+        if name not in wanted
+        or (differs(name, "signature") and not _only_gains_columns(name, wanted, found))
+    ]
 
 
 def _only_gains_columns(name: str, wanted: Manifest, found: Manifest) -> bool:
     """CREATE OR REPLACE can add columns at a view's end."""
     columns = found[name]["signature"]
     return name.startswith("VIEW ") and wanted[name]["signature"][: len(columns)] == columns
-
-
-def drop(connection: Connection, names: Iterable[str]) -> None:
-    """Drop objects of linkgate's with their dependants, unless one of those is a user's."""
-    dependants = """
-        SELECT DISTINCT pg_describe_object(classid, objid, objsubid)
-        FROM pg_depend,
-             pg_identify_object_as_address(classid, objid, objsubid) AS dependant
-        WHERE deptype = 'n' AND dependant.object_names[1] !~ '^linkgate($|[.])'
-          AND (classid <> 'pg_trigger'::regclass OR dependant.object_names[3] !~ '^~linkgate_')
-          AND (refclassid, refobjid) IN (
-              SELECT 'pg_proc'::regclass, oid FROM pg_proc
-              WHERE pronamespace = to_regnamespace('linkgate')
-              UNION ALL
-              SELECT class, id FROM pg_class JOIN pg_type ON pg_type.oid = reltype, LATERAL (VALUES
-                  ('pg_class'::regclass, pg_class.oid), ('pg_type', reltype), ('pg_type', typarray)
-              ) AS part (class, id) WHERE relnamespace = to_regnamespace('linkgate'))"""
-    before = set(connection.execute(dependants))
-    for name in names:
-        kind, _, rest = name.partition(" ")
-        connection.execute(f"DROP {kind} IF EXISTS {rest} CASCADE".encode())
-    if lost := sorted(name for (name,) in before - set(connection.execute(dependants))):
-        raise Refused(
-            f"These depend on parts of linkgate that must go: {'; '.join(lost)}. "
-            "Drop them and try again. Nothing was changed."
-        )
 
 
 def _apply(connection: Connection, script: scripts.Script) -> None:

@@ -8,12 +8,8 @@ from linkgate.database import Connection, scalar
 from linkgate.database.transactions import PATIENCE, with_lock_retries
 from linkgate.errors import NoDatabase
 from linkgate.lifecycle import manifest, releases
-from linkgate.lifecycle.install import (
-    begin_change,
-    drop,
-    drop_event_triggers,
-    run_as_owner,
-)
+from linkgate.lifecycle.dependants import drop
+from linkgate.lifecycle.install import begin_change, drop_event_triggers, run_as_owner
 from linkgate.lifecycle.prerequisites import require_superuser
 from linkgate.plpython.rules.names import split_table_name
 
