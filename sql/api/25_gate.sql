@@ -97,7 +97,7 @@ $$;
 CREATE OR REPLACE FUNCTION linkgate._truncate() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RAISE '% cannot be truncated', TG_ARGV[0] USING ERRCODE = 'LG002',
+    RAISE '% cannot be truncated', TG_RELID::regclass USING ERRCODE = 'LG002',
         HINT = 'A reviewer removes links with linkgate.retract().';
 END
 $$;

@@ -47,7 +47,8 @@ WITH words AS MATERIALIZED (
          json_array_elements_text(meaning.value) AS word
     GROUP BY 1
 )
-SELECT id AS event_id, at, link_table, link_key, b.matcher, b.context, b.claimed_score, b.score,
+SELECT id AS event_id, at, coalesce((TABLE linkgate._renamed) ->> link_table, link_table) AS link_table,
+       link_key, b.matcher, b.context, b.claimed_score, b.score,
        now.outcome,
        CASE now.outcome WHEN 'success' THEN 1.0 WHEN 'partial' THEN 0.5 WHEN 'failure' THEN 0.0 END
            AS value,

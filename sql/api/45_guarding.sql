@@ -20,7 +20,7 @@ $$;
 CREATE OR REPLACE FUNCTION linkgate._detached() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM linkgate._refuse_detached(TG_ARGV[0]);
+    PERFORM linkgate._refuse_detached(coalesce(pg_partition_root(TG_RELID), TG_RELID::regclass)::text);
 END
 $$;
 

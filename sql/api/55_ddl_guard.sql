@@ -9,9 +9,11 @@ SELECT name, detached, parts, schema.oid AS namespace,
         WHERE relname = (parts[2] || '_published')::name AND relnamespace = schema.oid) AS published,
        (SELECT oid FROM pg_class
         WHERE relname = (parts[2] || '_entities')::name AND relnamespace = schema.oid
-          AND NOT entities_name_taken) AS entities
+          AND NOT entities_name_taken) AS entities,
+       current_name
 FROM linkgate.guarded_tables
-CROSS JOIN parse_ident(name) AS parts
+CROSS JOIN coalesce((TABLE linkgate._renamed) ->> name, name) AS current_name
+CROSS JOIN parse_ident(current_name) AS parts
 LEFT JOIN pg_namespace AS schema ON nspname = parts[1]::name;
 
 CREATE OR REPLACE FUNCTION linkgate._refuse_ddl(object text) RETURNS void
@@ -200,7 +202,7 @@ BEGIN
                       AND guarded.relation IN (held.relation, pg_partition_root(held.relation))) END);
         ELSIF object.type IN ('table', 'table column', 'table constraint', 'view', 'policy') THEN
             names := names || ARRAY(
-                SELECT name FROM linkgate.guarded_tables, parse_ident(name) AS parts
+                SELECT name FROM linkgate._guarded_relations
                 WHERE object.address[1] = parts[1]
                   AND object.address[2] IN (parts[2], parts[2] || '_published', parts[2] || '_entities'));
         ELSIF object.type = 'composite type column' THEN

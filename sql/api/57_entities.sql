@@ -71,7 +71,7 @@ BEGIN ATOMIC
 END;
 
 CREATE OR REPLACE VIEW linkgate.entity_conflicts AS
-SELECT guarded.name AS link_table, conflict.*
+SELECT guarded.current_name AS link_table, conflict.*
 FROM linkgate._guarded_relations AS guarded, linkgate._entity_conflicts(guarded.name) AS conflict
 WHERE NOT guarded.detached AND has_table_privilege(guarded.published, 'SELECT');
 COMMENT ON VIEW linkgate.entity_conflicts IS

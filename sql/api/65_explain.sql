@@ -14,7 +14,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
              json_array_elements_text(meaning.value) AS word
     )
     SELECT coalesce(jsonb_agg(jsonb_build_object(
-               'event_id', pair.id, 'link_table', pair.link_table, 'link_key', pair.link_key,
+               'event_id', pair.id, 'link_key', pair.link_key,
+               'link_table', coalesce((TABLE linkgate._renamed) ->> pair.link_table, pair.link_table),
                'claimed_score', b.claimed_score,
                'outcome', coalesce(mapping ->> lower(regexp_replace(b.word, '\s', '', 'g')), b.outcome)
            ) ORDER BY position), '[]')
@@ -74,7 +75,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         WHERE link_key = key AND link_table = name AND at <= until
     ), guards AS MATERIALIZED (
         SELECT id, body ->> 'action' AS action
-        FROM linkgate.lineage WHERE kind = 'guard' AND link_table = name AND at <= until
+        FROM linkgate.lineage
+        WHERE kind = 'guard' AND link_table = (SELECT linkgate._lineage_name(name)) AND at <= until
     ), guard AS MATERIALIZED (
         SELECT coalesce(max(id) FILTER (WHERE action = 'guard'), 0) AS began,
                coalesce(max(id) FILTER (WHERE action = 'unguard'), 0) AS ended
@@ -152,16 +154,18 @@ CREATE OR REPLACE FUNCTION linkgate.explain_by_name(
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    name text := (
-        SELECT link_table FROM linkgate.lineage
-        WHERE kind = 'guard' AND parse_ident(link_table) = parse_ident("table") LIMIT 1);
+    name text;
+    known_as text;
 BEGIN
+    SELECT known.name, lineage_name INTO name, known_as FROM linkgate.table_names AS known
+    WHERE CASE WHEN known.name ~ '#\d+$' OR "table" ~ '#\d+$' THEN known.name = "table"
+               ELSE parse_ident(known.name) = parse_ident("table") END;
     IF name IS NULL THEN
         RAISE '% has never been guarded', coalesce("table", 'a null table') USING ERRCODE = '22023',
             HINT = 'Name a table, as schema.table, that a policy in linkgate.policies lists.';
     END IF;
     -- A key that the lineage holds is spelled as the lineage spells it.
-    IF NOT EXISTS (SELECT FROM linkgate.lineage WHERE link_key = key AND link_table = name) THEN
+    IF NOT EXISTS (SELECT FROM linkgate.lineage WHERE link_key = key AND link_table = known_as) THEN
         key := coalesce(linkgate._run('clients.lookup.spelled_key', name, key::text), key);
     END IF;
     RETURN linkgate._story(name, key, coalesce(at, 'infinity'));

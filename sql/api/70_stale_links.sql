@@ -6,7 +6,7 @@ RETURN linkgate._run('clients.lookup.aged', policy_event::text, evidence::text, 
 -- Only a dated signal ages. Looking for one in an event's text spares every other event the
 -- parsing, the search for a later version and the call to Python.
 CREATE OR REPLACE VIEW linkgate.stale_links AS
-SELECT dated.link_table, dated.link_key, stored.matcher, stored.score, stored.tier,
+SELECT stored.link_table, dated.link_key, stored.matcher, stored.score, stored.tier,
        stored.evidence_level, stored.stored_at,
        now ->> 'reason' AS reason,
        now ->> 'tier' AS tier_now,

@@ -6,7 +6,7 @@ CREATE OR REPLACE FUNCTION linkgate._wrong_shard() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RAISE 'this link of % belongs on another shard than %',
-        TG_ARGV[0], (SELECT name FROM linkgate.shard)
+        coalesce(pg_partition_root(TG_RELID), TG_RELID::regclass), (SELECT name FROM linkgate.shard)
         USING ERRCODE = '23L02',
               HINT = 'Write through the coordinator, or with `linkgate load --shards`.';
 END

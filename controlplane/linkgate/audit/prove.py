@@ -72,7 +72,7 @@ def latest_decision(connection: Connection, table: str, key: str) -> int:
     spelled = "SELECT (linkgate.explain_by_name(%s, %s::jsonb) -> 'key')::text"
     latest = (
         "SELECT max(id) FROM (SELECT * FROM linkgate.lineage WHERE link_key = %s::jsonb OFFSET 0)"
-        " AS event WHERE link_table = %s AND kind = ANY (%s)"
+        " AS event WHERE link_table = linkgate._lineage_name(%s) AND kind = ANY (%s)"
     )
     key = scalar(connection, spelled, [table, key])
     id: int | None = scalar(connection, latest, [key, table, list(DECISION_KINDS)])

@@ -36,7 +36,7 @@ class Column:
 @dataclass(frozen=True)
 class GuardedTable:
     oid: int
-    name: str  # as the policy and the lineage spell it
+    name: str  # as the policy and the views spell it
     key: list[str]
     fields: dict[str, str]  # the column that holds each of the claim's and the gate's fields
     columns: dict[str, Column]  # those that a statement can set
@@ -73,18 +73,32 @@ def _no_table(name: str) -> BadInput:
 
 
 def ever_guarded(connection: Connection) -> list[str]:
+    """Every name that a policy has listed."""
     listed = "SELECT DISTINCT jsonb_object_keys(document -> 'tables') FROM linkgate.policies"
     return sorted(each for (each,) in connection.execute(listed))
 
 
-def lineage_name(connection: Connection, given: str) -> str:
-    """A table that is guarded or once was. One that still exists needs no schema."""
+def full_name(connection: Connection, given: str) -> str:
+    """As the policy would spell it. A table that exists needs no schema."""
     try:
-        name = table_name(*split_table_name(given))
+        return table_name(*split_table_name(given))
     except ValueError:
-        found = connection.execute(_ROOT_SQL, [given]).fetchone()
-        name = table_name(*found) if found else given
-    known = ever_guarded(connection)
-    if name not in known:
-        raise BadInput(f"{name} has never been guarded. Name one of: {', '.join(known)}.")
-    return name
+        found = None if "#" in given else connection.execute(_ROOT_SQL, [given]).fetchone()
+        return table_name(*found) if found else given
+
+
+def known_name(connection: Connection, given: str) -> str:
+    """A table that is guarded or once was, as linkgate's views name it."""
+    name = full_name(connection, given)
+    known = dict(connection.execute("TABLE linkgate.table_names ORDER BY name").fetchall())
+    if name in known:
+        return name
+    for now, first in known.items():
+        if first == name:
+            raise BadInput(f"{name} has been renamed. Give its name now, {now}.")
+    raise BadInput(f"{name} has never been guarded. Name one of: {', '.join(known)}.")
+
+
+def lineage_name(connection: Connection, name: str) -> str:
+    """The link_table of its rows in linkgate's tables, which a rename leaves as they are."""
+    return str(scalar(connection, "SELECT linkgate._lineage_name(%s)", [name]))

@@ -180,14 +180,20 @@ def _tables(connection: Connection, found: Status, tables: dict[str, Any]) -> It
     for row in _try_query(
         connection,
         found,
-        """SELECT name, detached, EXISTS (
+        """SELECT now.name, detached, EXISTS (
                   SELECT FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-                  WHERE nspname = (parse_ident(name))[1]::name
-                    AND relname = (parse_ident(name))[2]::name) AS present,
+                  WHERE nspname = (parse_ident(now.name))[1]::name
+                    AND relname = (parse_ident(now.name))[2]::name) AS present,
                   (SELECT body ->> 'action' = 'adopted' OR body ->> 'has_rows' = 'false'
-                   FROM linkgate.lineage WHERE kind = 'guard' AND link_table = name
+                   FROM linkgate.lineage WHERE kind = 'guard' AND link_table = guarded.name
                    ORDER BY id DESC LIMIT 1) AS adopted
-           FROM linkgate.guarded_tables ORDER BY name""",
+           FROM linkgate.guarded_tables AS guarded, LATERAL (
+               -- No view is read, as it may have drifted.
+               SELECT coalesce(body ->> 'name', link_table) FROM linkgate.lineage
+               WHERE kind = 'guard' AND link_table = guarded.name
+                 AND body ->> 'action' IN ('guard', 'rename')
+               ORDER BY id DESC LIMIT 1) AS now (name)
+           ORDER BY 1""",
     ):
         name, unadopted = row["name"], None
         state = "gone" if not row["present"] else "detached" if row["detached"] else "guarded"

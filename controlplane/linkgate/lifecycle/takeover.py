@@ -9,14 +9,13 @@ from linkgate.errors import NoDatabase, Refused
 from linkgate.lifecycle import manifest, scripts
 from linkgate.lifecycle.install import check_release, install, run_as_owner
 from linkgate.lifecycle.prerequisites import require_superuser
-from linkgate.plpython.rules.names import split_table_name
 
 # The old primary may have used ids that never arrived, and clients or DB1 may still hold them.
 SKIPPED_IDS = 1_000_000_000
 
 _OWNED_SEQUENCES = """
-    SELECT guarded.name AS "table", attname::text AS "column", seqincrement > 0 AS rises,
-           seqrelid::regclass::text AS sequence
+    SELECT relation::regclass::text AS "table", attname::text AS "column",
+           seqincrement > 0 AS rises, seqrelid::regclass::text AS sequence
     FROM linkgate._guarded_relations AS guarded
     JOIN pg_depend ON refclassid = 'pg_class'::regclass AND refobjid = guarded.relation
     JOIN pg_sequence ON classid = 'pg_class'::regclass AND objid = seqrelid
@@ -81,7 +80,7 @@ def _catch_up(
         sequence=sql.SQL(sequence),
         furthest=sql.SQL(furthest),
         column=sql.Identifier(column),
-        table=sql.Identifier(*split_table_name(table)),
+        table=sql.SQL(table),
         passes=sql.SQL(passes),
     )
     value: int | None = scalar(connection, query)

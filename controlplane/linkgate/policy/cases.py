@@ -19,7 +19,8 @@ _UP_TO_THE_POLICY = re.compile(r"last_reviewed: is \S+ (old|ahead),|matcher: rol
 
 # What a link had when it was written to is its last application before that.
 _ATTEMPTS_SQL = """
-    SELECT event.link_table, event.link_key::text AS key, event.kind, member.*,
+    SELECT coalesce((TABLE linkgate._renamed) ->> event.link_table, event.link_table) AS link_table,
+           event.link_key::text AS key, event.kind, member.*,
            extract(epoch FROM event.at)::float8 AS at, audit.attempted::text,
            audit.report -> 'errors' AS errors, audit.attempted_score,
            (earlier.body ->> 'score')::int4 AS stored_score, earlier.body ->> 'tier' AS stored_tier

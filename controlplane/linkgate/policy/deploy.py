@@ -140,7 +140,8 @@ def _ascii_literal(text: str) -> str:
 
 def _guarded_with_rows(connection: Connection) -> list[str]:
     rows = connection.execute(
-        "SELECT name FROM linkgate.guarded_tables JOIN linkgate.lineage ON id = guard_event"
+        "SELECT coalesce(body ->> 'name', name) AS name"
+        " FROM linkgate.guarded_tables JOIN linkgate.lineage ON id = guard_event"
         " WHERE id > (SELECT max(event_id) FROM linkgate.policies)"
         " AND (body ->> 'has_rows')::boolean ORDER BY name"
     )

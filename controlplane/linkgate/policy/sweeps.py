@@ -89,7 +89,7 @@ def rescore(
 
 
 def guarded_tables(connection: Connection) -> list[str]:
-    rows = connection.execute("SELECT name FROM linkgate.guarded_tables ORDER BY name")
+    rows = connection.execute("SELECT current_name FROM linkgate._guarded_relations ORDER BY 1")
     return [name for (name,) in rows]
 
 

@@ -10,7 +10,7 @@ import psycopg
 from psycopg.types.json import set_json_loads
 
 from linkgate.database import Connection, scalar
-from linkgate.database.tables import lineage_name
+from linkgate.database.tables import known_name
 from linkgate.errors import BadInput
 from linkgate.plpython.rules.reports import REASONS
 from linkgate.policy.versions import read_version
@@ -57,7 +57,7 @@ class Filters:
 
 def resolved(connection: Connection, filters: Filters) -> Filters:
     """With the table and the key spelled as the lineage spells them."""
-    table = filters.table and lineage_name(connection, filters.table)
+    table = filters.table and known_name(connection, filters.table)
     if filters.key is None:
         return replace(filters, table=table)
     tables = [table] if table else _keyed_by(connection, set(json.loads(filters.key)))

@@ -10,6 +10,7 @@ from ...rules.names import split_table_name
 from ...store import policies
 from ...store.layout import Layout, per_table_functions
 from ...store.lineage import who
+from ...store.table_names import current_name
 from . import end_indexes, guardable, guarding, table_objects
 
 _NAME = r'(?:"(?:[^"]|"")+"|[a-z_][a-z0-9_$]*)'
@@ -35,7 +36,9 @@ def before(db: Backend, statement: str) -> None:
         for name in _not_concurrently(db, layout):
             end = r"(?!\w)" if len(name.encode()) < 60 else ""  # longer names are cut short
             if "u&" in words or re.search(rf"(?<!\w){re.escape(name)}{end}", words):
-                raise _refusal(layout.name, ["The gate cannot undo CONCURRENTLY. Leave it out."])
+                raise _refusal(
+                    layout.table.name, ["The gate cannot undo CONCURRENTLY. Leave it out."]
+                )
 
 
 def after(db: Backend, tag: str, statement: str | None, lost: str | None, *names: str) -> None:
@@ -47,7 +50,7 @@ def after(db: Backend, tag: str, statement: str | None, lost: str | None, *names
     for widened in _widened(db, statement or ""):
         guarding.put_objects(db, widened)
     tables = policies.current(db).policy.tables
-    for name in names:
+    for name in (current_name(db, each) for each in names):
         layout, detached = guarding.find(db, tables[name]), guarding.is_detached(db, name)
         if detached:
             _keep_closed(db, layout)
@@ -111,14 +114,14 @@ def _obstacles(db: Backend, layout: Layout) -> list[str]:
 
 def _check(db: Backend, layout: Layout, tag: str) -> None:
     if problems := _obstacles(db, layout):
-        raise _refusal(layout.name, problems)
+        raise _refusal(layout.table.name, problems)
     drift = table_objects.drift(db, layout, detached=False)
     moved = {each.moved for each in drift if each.moved and tag.endswith(("TABLE", "SCHEMA"))}
     for relation in sorted(moved):
         # By size, which no snapshot or row-level security can hide and which runs no user's code.
         if db.as_superuser(partial(db.scalar, "SELECT pg_relation_size($1::regclass)", relation)):
             raise _refusal(
-                layout.name,
+                layout.table.name,
                 [f"Only an empty partition may come or go, and {relation} has held rows."],
             )
     unmended = [
@@ -127,7 +130,7 @@ def _check(db: Backend, layout: Layout, tag: str) -> None:
         if each.moved not in moved and not (each.reowned and tag == "ALTER TABLE")
     ]
     if unmended:
-        raise _refusal(layout.name, unmended)
+        raise _refusal(layout.table.name, unmended)
     guarding.execute(db, (statement for each in drift for statement in each.repair))
     guarding.record_types(db, layout)
 
@@ -141,7 +144,9 @@ def _keep_closed(db: Backend, layout: Layout | None) -> None:
 
 def _attached(db: Backend) -> list[Layout]:
     tables = policies.current(db).policy.tables
-    rows = db.query("SELECT name FROM linkgate.guarded_tables WHERE NOT detached")
+    rows = db.query(
+        "SELECT current_name AS name FROM linkgate._guarded_relations WHERE NOT detached"
+    )
     return [layout for row in rows if (layout := guarding.find(db, tables[row["name"]]))]
 
 

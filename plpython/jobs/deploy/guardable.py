@@ -42,7 +42,7 @@ def require_guardable(db: Backend, layout: Layout, again: bool = False) -> None:
     if problems:
         raise GateError(
             CANNOT_GUARD,
-            f"{layout.name} cannot be guarded as it is",
+            f"{layout.table.name} cannot be guarded as it is",
             "Make those changes with the table detached, or map renamed columns in the policy."
             if again
             else "Make those changes, or map other columns in the policy, and deploy again.",
@@ -108,13 +108,15 @@ def type_facts(db: Backend, layout: Layout) -> list[str]:
 
 
 def _of_relations(db: Backend, layout: Layout) -> Iterator[str]:
-    if not layout.name.isprintable() or len(layout.table.relation.encode()) > 63 - len(PUBLISHED):
+    if not layout.table.name.isprintable() or len(layout.table.relation.encode()) > 63 - len(
+        PUBLISHED
+    ):
         yield (
             "Its name must be printable and leave room for _published: "
-            f"ALTER TABLE {layout.name} RENAME TO a_shorter_name;"
+            f"ALTER TABLE {layout.table.name} RENAME TO a_shorter_name;"
         )
     if layout.table.schema in ("linkgate", "pg_catalog", "information_schema"):
-        yield f"It is in a system schema: ALTER TABLE {layout.name} SET SCHEMA public;"
+        yield f"It is in a system schema: ALTER TABLE {layout.table.name} SET SCHEMA public;"
     for row in db.query(
         "SELECT oid::regclass::text AS name, relkind, relpersistence, reloftype <> 0 AS typed,"
         " pg_get_userbyid(relowner)::text AS owner,"
@@ -162,7 +164,7 @@ def _of_relations(db: Backend, layout: Layout) -> Iterator[str]:
 
 
 def _of_identity(db: Backend, layout: Layout) -> Iterator[str]:
-    alter = f"ALTER TABLE {layout.name}"
+    alter = f"ALTER TABLE {layout.table.name}"
     kinds = {
         name: "key" if name in layout.table.key else "dataset" for name in layout.table.identity
     }
@@ -204,7 +206,7 @@ def _of_symmetry(db: Backend, layout: Layout) -> Iterator[str]:
         if one and other and _family(one) != _family(other):
             yield (
                 f"symmetric needs ends of matching types, but {one.name} is {one.declared} and "
-                f"{other.name} is {other.declared}: ALTER TABLE {layout.name} ALTER COLUMN "
+                f"{other.name} is {other.declared}: ALTER TABLE {layout.table.name} ALTER COLUMN "
                 f"{quote(other.name)} TYPE {one.declared} "
                 f"USING {quote(other.name)}::text::{one.declared};"
             )
@@ -218,7 +220,7 @@ def _family(column: Column) -> str:
 
 
 def _of_key(db: Backend, layout: Layout) -> Iterator[str]:
-    alter, key = f"ALTER TABLE {layout.name}", layout.table.key
+    alter, key = f"ALTER TABLE {layout.table.name}", layout.table.key
     columns = ", ".join(map(quote, key))
     for row in db.query(
         """SELECT quote_ident(conname) AS name, contype FROM pg_constraint, LATERAL (
@@ -253,13 +255,13 @@ def _of_fields(db: Backend, layout: Layout, again: bool) -> Iterator[str]:
     for field, (wanted, allowed) in FIELD_TYPES.items():
         name = layout.table.columns[field]
         column = layout.columns.get(name)
-        alter = f"ALTER TABLE {layout.name} ALTER COLUMN {quote(name)}"
+        alter = f"ALTER TABLE {layout.table.name} ALTER COLUMN {quote(name)}"
         if column is None:
             added = field in GATE_FIELDS or (name == field and field in ("matcher", "context"))
             if again or not added:
                 yield (
                     f"Column {name} is missing: "
-                    f"ALTER TABLE {layout.name} ADD COLUMN {quote(name)} {wanted}"
+                    f"ALTER TABLE {layout.table.name} ADD COLUMN {quote(name)} {wanted}"
                     f"{_DEFAULTS.get(field, '')};"
                 )
         elif column.generated:

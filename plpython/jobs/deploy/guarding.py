@@ -13,6 +13,7 @@ from ...rules.policy import Table
 from ...rules.shards import route_table
 from ...store import lineage, policies
 from ...store.layout import Layout, name_of, per_table_functions
+from ...store.table_names import current_name, lineage_name
 from . import end_indexes, guardable, shards, table_objects, views
 from .guardable import BOOKKEEPING, FIELD_TYPES, require_guardable
 
@@ -33,7 +34,7 @@ def find(db: Backend, table: Table) -> Layout | None:
 
 def is_detached(db: Backend, name: str) -> bool | None:
     """None where the table is not guarded at all."""
-    sql = "SELECT detached FROM linkgate.guarded_tables WHERE name = $1"
+    sql = "SELECT detached FROM linkgate.guarded_tables WHERE name = linkgate._lineage_name($1)"
     detached: bool | None = db.scalar(sql, name)
     return detached
 
@@ -71,9 +72,9 @@ def guard(db: Backend, table: Table) -> None:
         drops = ", ".join(f"DROP COLUMN IF EXISTS {layout.field(field)}" for field in BOOKKEEPING)
         raise GateError(
             CANNOT_GUARD,
-            f"{layout.name} has values in the gate's own columns that this lineage did not write",
+            f"{table.name} has values in the gate's own columns that this lineage did not write",
             "Drop those columns, or map the gate's to other names in the policy.",
-            f"ALTER TABLE {layout.name} {drops};",
+            f"ALTER TABLE {table.name} {drops};",
         )
     _enter(db, table, has_rows=db.as_proxy(lambda: db.scalar(f"{any_row}true)")))
     views.record_whose_name(db, layout)
@@ -92,8 +93,10 @@ def change_ends(db: Backend, table: Table) -> None:
 
 
 def _enter(db: Backend, table: Table, has_rows: bool) -> None:
-    event = _log(db, table, "guard", has_rows=has_rows)
-    db.query("INSERT INTO linkgate.guarded_tables VALUES ($1, $2)", table.name, event)
+    known_as = lineage_name(db, table.name)
+    named = {} if known_as == table.name else {"name": table.name}
+    event = log(db, known_as, "guard", has_rows=has_rows, **named)
+    db.query("INSERT INTO linkgate.guarded_tables VALUES ($1, $2)", known_as, event)
 
 
 def put_objects(db: Backend, layout: Layout, detached: bool = False) -> list[str]:
@@ -124,11 +127,11 @@ def outdate_snapshots(db: Backend) -> None:
 
 def unguard(db: Backend, table: Table) -> None:
     """Rows keep their verdict and claimed score. What ties them to the lineage goes."""
-    layout = find(db, table)
-    triggers = table_objects.triggers_of(db, table.name, layout.oid if layout else 0)
+    layout, known_as = find(db, table), lineage_name(db, table.name)
+    triggers = table_objects.triggers_of(db, known_as, layout.oid if layout else 0)
     # A table that was renamed while detached is known by its triggers.
     renamed = {t["relation"] for t in triggers if not t["on_partition"]}
-    definer, finisher = per_table_functions(table.name)
+    definer, finisher = per_table_functions(known_as)
     statements = [table_objects.drop_trigger(each) for each in triggers]
     statements += [
         *views.drop(db, table),
@@ -147,29 +150,29 @@ def unguard(db: Backend, table: Table) -> None:
             f"ALTER TABLE {name} "
             + ", ".join(f"DROP COLUMN IF EXISTS {quote(table.columns[f])}" for f in BOOKKEEPING),
         ]
-    db.query("DELETE FROM linkgate.guarded_tables WHERE name = $1", table.name)
+    db.query("DELETE FROM linkgate.guarded_tables WHERE name = $1", known_as)
     execute(db, statements)
-    db.query("DELETE FROM linkgate.review_items WHERE link_table = $1", table.name)
-    _log(db, table, "unguard")
+    db.query("DELETE FROM linkgate.review_items WHERE link_table = $1", known_as)
+    log(db, known_as, "unguard")
 
 
 def detach(db: Backend, oid: str | None, note: str | None) -> dict[str, Any]:
     """Free the table for any DDL, and refuse every write to it until it is attached."""
     note = required(note, "note")
     layout = _named(db, oid)
-    changed = not is_detached(db, layout.name)
+    changed = not is_detached(db, layout.table.name)
     if changed:
         put_objects(db, layout, detached=True)
-        drop_route = f"DROP TABLE IF EXISTS {route_table(layout.name)}"  # it has the key's types
+        drop_route = f"DROP TABLE IF EXISTS {route_table(layout.table.name)}"  # of the key's types
         execute(db, [*table_objects.free_columns(db, layout), drop_route])
         _set_detached(db, layout.table, True, note)
-    return {"table": layout.name, "detached": True, "changed": changed}
+    return {"table": layout.table.name, "detached": True, "changed": changed}
 
 
 def attach(db: Backend, oid: str | None, note: str | None) -> dict[str, Any]:
     note = required(note, "note")
     layout = _named(db, oid)
-    changed = bool(is_detached(db, layout.name))
+    changed = bool(is_detached(db, layout.table.name))
     if changed:
         execute(db, [f"LOCK TABLE {layout.sql_name}"])
         layout = Layout(db, layout.table)
@@ -177,7 +180,7 @@ def attach(db: Backend, oid: str | None, note: str | None) -> dict[str, Any]:
         put_objects(db, layout)
         record_types(db, layout)
         _set_detached(db, layout.table, False, note)
-    return {"table": layout.name, "detached": False, "changed": changed}
+    return {"table": layout.table.name, "detached": False, "changed": changed}
 
 
 def repair(db: Backend, table: Table) -> list[str]:
@@ -201,25 +204,28 @@ def repair(db: Backend, table: Table) -> list[str]:
 
 def _named(db: Backend, oid: str | None) -> Layout:
     policies.lock(db)
-    name, tables = name_of(db, oid), policies.current(db).policy.tables
+    name = current_name(db, name_of(db, oid))
+    return Layout(db, listed(policies.current(db).policy.tables, name))
+
+
+def listed(tables: dict[str, Table], name: str) -> Table:
     if name not in tables:
         raise GateError(
             BAD_ARGUMENT,
             f"linkgate does not guard {name}",
             f"Name a guarded table: {', '.join(tables) or 'there is none'}.",
         )
-    return Layout(db, tables[name])
+    return tables[name]
 
 
 def _set_detached(db: Backend, table: Table, detached: bool, note: str) -> None:
-    db.query(
-        "UPDATE linkgate.guarded_tables SET detached = $2 WHERE name = $1", table.name, detached
-    )
-    _log(db, table, "detach" if detached else "attach", note=note)
+    known_as = lineage_name(db, table.name)
+    db.query("UPDATE linkgate.guarded_tables SET detached = $2 WHERE name = $1", known_as, detached)
+    log(db, known_as, "detach" if detached else "attach", note=note)
 
 
-def _log(db: Backend, table: Table, action: str, **members: Any) -> int:
-    event = lineage.append(db, "guard", {"action": action, **members}, table.name)
+def log(db: Backend, known_as: str, action: str, **members: Any) -> int:
+    event = lineage.append(db, "guard", {"action": action, **members}, known_as)
     policies.advance_epoch(db, event)
     outdate_snapshots(db)
     return event

@@ -19,7 +19,7 @@ from ...pg.errors import (
 )
 from ...pg.second_connection import ConnectionDown, SecondConnection
 from ...rules.policy import Policy, PolicyError, Table, parse
-from ...rules.policy.changes import changes
+from ...rules.policy.changes import Change, changes
 from ...store import fences, lineage, policies
 from ...store.layout import Layout
 from ..calibration import cycles
@@ -58,19 +58,33 @@ def deploy(
         )
 
     _prove_audit(db, policy)
+    summary = put_in_force(db, before, policy, differences, reason, source)
+    _change_tables(db, before.policy.tables if before else {}, policy.tables)
+    return {**summary, "changed": True}
+
+
+def put_in_force(
+    db: Backend,
+    before: policies.Deployed | None,
+    policy: Policy,
+    differences: list[Change],
+    reason: str,
+    source: str | None = None,
+) -> dict[str, Any]:
+    """Touches no table. Needs the policy lock."""
+    version = before.version + 1 if before else 1
     summary = {
-        "version": version + 1,
-        "amendment": bool(loosened),
+        "version": version,
+        "amendment": any(change.amendment for change in differences),
         "changes": [asdict(change) for change in differences],
     }
     event = lineage.append(
         db, "policy", {**summary, "reason": reason, "document": policy.document, "source": source}
     )
     policies.advance_epoch(db, event)
-    cycles.on_deploy(db, before, policies.Deployed(event, version + 1, policy))
-    _change_tables(db, before.policy.tables if before else {}, policy.tables)
-    fences.put_up(db, fences.policy(version + 1))
-    return {**summary, "changed": True}
+    cycles.on_deploy(db, before, policies.Deployed(event, version, policy))
+    fences.put_up(db, fences.policy(version))
+    return summary
 
 
 def installed(db: Backend, release: str | None) -> list[str]:

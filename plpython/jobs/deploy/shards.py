@@ -27,14 +27,15 @@ def require_rivals_together(db: Backend, table: Table) -> None:
 
 def prepare(db: Backend, layout: Layout) -> None:
     """Creates what the trigger needs, unless the table holds another shard's links."""
-    route = route_table(layout.name)
+    route = route_table(layout.table.name)
     if layout.shard is None or db.scalar("SELECT to_regclass($1)", route):
         return
     for column in layout.key_columns:
         if column.type not in HASHABLE:
             raise GateError(
                 CANNOT_GUARD,
-                f"{layout.name} cannot be sharded by {column.name}, which is {column.declared}",
+                f"{layout.table.name} cannot be sharded by {column.name}, "
+                f"which is {column.declared}",
                 f"Servers may hash that type differently. Use one of {', '.join(HASHABLE)}.",
             )
     key = ", ".join(map(quote, layout.table.key))
@@ -56,7 +57,7 @@ def prepare(db: Backend, layout: Layout) -> None:
     if strays := db.as_proxy(lambda: db.query_once(select)):
         raise GateError(
             CANNOT_GUARD,
-            f"{layout.name} holds links of another shard, such as {strays[0]['key']}",
+            f"{layout.table.name} holds links of another shard, such as {strays[0]['key']}",
             "Start from empty tables, and fill them with `linkgate load --shards`.",
         )
 
@@ -64,4 +65,4 @@ def prepare(db: Backend, layout: Layout) -> None:
 def belongs(layout: Layout, row: str) -> str:
     assert layout.shard
     key = (f"{row}.{quote(name)}" for name in layout.table.key)
-    return belongs_sql(layout.name, layout.shard["modulus"], layout.shard["remainder"], key)
+    return belongs_sql(layout.table.name, layout.shard["modulus"], layout.shard["remainder"], key)

@@ -70,25 +70,25 @@ def drift(db: Backend, layout: Layout) -> Iterator[Drift]:
 
 def close(db: Backend, layout: Layout) -> Iterator[str]:
     """The views stay, for their grants and dependants, but use no column and are unreadable."""
-    for suffix in _suffixes(db, layout.table):
+    for suffix in suffixes(db, layout.table):
         if view := _live(db, layout.table, suffix):
             nulls = (f"NULL::{type} AS {quote(name)}" for name, type in _columns(db, view["oid"]))
             yield (
                 f"CREATE OR REPLACE VIEW {view_name(layout.table, suffix)} WITH (security_barrier)"
                 f" AS SELECT {', '.join(nulls)}"
-                f" WHERE linkgate._refuse_detached({literal(layout.name)})"
+                f" WHERE linkgate._refuse_detached({literal(layout.table.name)})"
             )
 
 
 def drop(db: Backend, table: Table) -> list[str]:
-    return [f"DROP VIEW IF EXISTS {view_name(table, suffix)}" for suffix in _suffixes(db, table)]
+    return [f"DROP VIEW IF EXISTS {view_name(table, suffix)}" for suffix in suffixes(db, table)]
 
 
 def _has_entities(db: Backend, table: Table) -> bool:
     return bool(_live(db, table, ENTITIES)) and not is_entities_name_taken(db, table)
 
 
-def _suffixes(db: Backend, table: Table) -> list[str]:
+def suffixes(db: Backend, table: Table) -> list[str]:
     return [ENTITIES, PUBLISHED] if _has_entities(db, table) else [PUBLISHED]
 
 
@@ -126,15 +126,16 @@ def _of_view(db: Backend, layout: Layout, wanted: _View) -> Iterator[Drift]:
     ):
         return
     columns = _columns(db, view["oid"]) if view else []
-    # Another's view is never taken over: its rules would then run as the publisher.
-    fits = not view or (view["ours"] and wanted.columns[: len(columns)] == columns)
+    fits = not view or wanted.columns[: len(columns)] == columns
     repair = [
         *([] if fits else [f"DROP VIEW {name}"]),
+        # A restore may have given it another owner, whose rules would now run as the publisher.
+        *(_without_rules(db, name, view) if view and fits and not view["ours"] else []),
         f"CREATE OR REPLACE VIEW {name} WITH (security_barrier = true) AS {wanted.query}",
         f"ALTER VIEW {name} OWNER TO linkgate_publisher",
         f"COMMENT ON VIEW {name} IS {literal(wanted.comment)}",
         f"GRANT SELECT ON {name} TO {', '.join(READERS)}",
-        *(_grants(db, name, view, wanted) if view and view["ours"] and not fits else []),
+        *(_grants(db, name, view, wanted) if view and not fits else []),
     ]
     yield Drift(f"view {name} is missing, changed or closed to its readers", repair)
 
@@ -144,6 +145,17 @@ def _unqualified(layout: Layout, query: str) -> str:
     return re.sub(
         rf"(?:{re.escape(plain(layout.table.relation))}|published|link)\.", "", plain(query)
     )
+
+
+def _without_rules(db: Backend, name: str, view: Row) -> Iterator[str]:
+    for row in db.query(
+        "SELECT 'RULE ' || quote_ident(rulename) AS object FROM pg_rewrite"
+        " WHERE ev_class = $1::oid AND rulename <> '_RETURN'"
+        " UNION ALL SELECT 'TRIGGER ' || quote_ident(tgname) FROM pg_trigger"
+        " WHERE tgrelid = $1::oid",
+        view["oid"],
+    ):
+        yield f"DROP {row['object']} ON {name}"
 
 
 def _grants(db: Backend, name: str, view: Row, wanted: _View) -> Iterator[str]:

@@ -28,12 +28,14 @@ _EVIDENCE = Row._fields.index("evidence")
 class _GuardBody(msgspec.Struct):
     action: str
     has_rows: bool = False
+    name: str | None = None
 
 
 @dataclass
 class Guard:
     event_id: int
     awaits_adoption: bool
+    name: str  # the policy's, which is the lineage's until a rename
 
 
 class LinkCheck:
@@ -57,11 +59,19 @@ class LinkCheck:
             return
         table = event.link_table or ""
         if body.action == "guard":
-            self.guards[table] = Guard(event.id, body.has_rows)
+            self.guards[table] = Guard(event.id, body.has_rows, body.name or table)
         elif body.action == "unguard":
             self.guards.pop(table, None)
         elif body.action == "adopted" and table in self.guards:
             self.guards[table].awaits_adoption = False
+        elif body.action == "rename" and table in self.guards:
+            self.guards[table].name = body.name or table
+
+    def lineage_name(self, name: str) -> str:
+        return next((known for known, guard in self.guards.items() if guard.name == name), name)
+
+    def _name(self, table: str) -> str:
+        return self.guards[table].name if table in self.guards else table
 
     def add_event(self, event: Event, body: LinkBody) -> None:
         facts = _pack(summary(event.kind, body))
@@ -94,7 +104,7 @@ class LinkCheck:
             if guard and table not in self.unread:
                 problems += self._row_problems(table, guard, history, found["row"])
             for problem in problems:
-                self._findings.add("link", problem, None, table, key)
+                self._findings.add("link", problem, None, self._name(table), key)
         self._add_notes()
 
     def _row_problems(
@@ -123,12 +133,12 @@ class LinkCheck:
     def _add_notes(self) -> None:
         for table, count in sorted(self.unadopted.items()):
             self._findings.notes.append(
-                f"{count:,} rows of {table} are not adopted, so the log says nothing of them. "
-                "Run `linkgate adopt`."
+                f"{count:,} rows of {self._name(table)} are not adopted, so the log says nothing "
+                "of them. Run `linkgate adopt`."
             )
         for table in sorted(self.partly_hidden):
             self._findings.notes.append(
-                f"Row-level security may hide rows of {table} from this role: "
+                f"Row-level security may hide rows of {self._name(table)} from this role: "
                 f"{self._hidden[table]:,} of its logged links were not seen, and a hidden row that "
                 "was added would not be. Verify as a role with BYPASSRLS."
             )

@@ -53,5 +53,5 @@ def check_side_tables(
     if is_uninstalled(connection):
         return
     in_policy = scores.replay.policy.tables.keys() if scores.replay.policy else set()
-    for name in sorted(in_policy ^ guards.keys()):
+    for name in sorted(in_policy ^ {guard.name for guard in guards.values()}):
         findings.add("state", f"the policy and the log disagree on whether {name} is guarded")

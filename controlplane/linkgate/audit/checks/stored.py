@@ -64,7 +64,7 @@ def read_links(
         except (TableChanged, errors.ProgrammingError, errors.DataError) as error:
             if not last_try:
                 raise TableChanged from error
-            links.unread.add(table.name)
+            links.unread.add(links.lineage_name(table.name))
             cause = str(error).partition("\n")[0]
             findings.add("link", f"{table.name} cannot be checked: {cause}", None, table.name)
     touched = extent.links("link_key")
@@ -100,7 +100,7 @@ def _read_table(
     if scalar(connection, _REWRITTEN_SQL, {"oid": oid}):
         raise TableChanged("it keeps being rewritten; verify again when that is done")
     if scalar(connection, _MAY_HIDE_SQL, {"oid": oid}):
-        links.partly_hidden.add(table.name)
+        links.partly_hidden.add(links.lineage_name(table.name))
 
     columns = connection.execute(KEY_COLUMNS_SQL.format(table=f"{oid}::oid").encode())
     types = {column[0]: column[1] for column in columns}
@@ -114,8 +114,9 @@ def _read_table(
         )
     query = f"SELECT {key}::text, {', '.join(fields.values())}"
     query += f" FROM {name} AS link WHERE {extent.links(key)}"
+    known_as = links.lineage_name(table.name)
     for count, (link_key, *row) in enumerate(stream(connection, query), 1):
-        links.add_row(table.name, link_key, row)
+        links.add_row(known_as, link_key, row)
         if count % _PROGRESS_STEP == 0:
             advance(_PROGRESS_STEP)
 

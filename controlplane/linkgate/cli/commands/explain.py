@@ -5,7 +5,7 @@ import click
 from linkgate.audit.explain import explain, paragraphs
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable
-from linkgate.database.tables import lineage_name
+from linkgate.database.tables import known_name
 
 
 @click.command("explain")
@@ -25,7 +25,7 @@ def command(table: str, key: str, at: str | None, as_json: bool) -> None:
       linkgate explain db2.entity_links '{"source_id": "moma:1", "target_id": "nga:7"}'
     """
     connection = database()
-    story = explain(connection, lineage_name(connection, table), key, at)
+    story = explain(connection, known_name(connection, table), key, at)
     if as_json:
         print_json(story)
     else:

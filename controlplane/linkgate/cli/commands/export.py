@@ -6,7 +6,7 @@ from linkgate.audit.export import export_audit_csv, export_lineage, export_sssom
 from linkgate.cli.export_options import given_sssom, output, require_file_for_json, sssom_options
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, progress
-from linkgate.database.tables import lineage_name, policy_name
+from linkgate.database.tables import known_name, policy_name
 
 
 def _format_of(name: str) -> str:
@@ -59,7 +59,7 @@ def command(
     connection = database()
     if table:  # a reader, who may export links, cannot see which tables were once guarded
         published = format_ == "sssom"
-        table = policy_name(connection, table) if published else lineage_name(connection, table)
+        table = policy_name(connection, table) if published else known_name(connection, table)
     with output(file) as out, progress("Exporting") as advance:
         if format_ == "sssom" and table:
             counts = {"links": export_sssom(connection, out, table, curie_map, advance, **options)}

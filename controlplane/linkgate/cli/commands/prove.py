@@ -11,7 +11,7 @@ from linkgate.audit.prove import latest_decision, prove_consistency, prove_inclu
 from linkgate.cli.audit_options import PATH, public_key_option, required_key
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable
-from linkgate.database.tables import lineage_name
+from linkgate.database.tables import known_name
 
 _checkpoint_option = click.option(
     "--checkpoint",
@@ -70,7 +70,7 @@ def link(table: str, key: str, checkpoint: Path, as_json: bool) -> None:
           --checkpoint checkpoints > a-b.tlog-proof
     """
     signed, connection = read_checkpoint(checkpoint, None), database()
-    event = latest_decision(connection, lineage_name(connection, table), key)
+    event = latest_decision(connection, known_name(connection, table), key)
     _print(prove_inclusion(connection, event, signed), as_json)
 
 
