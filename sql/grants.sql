@@ -4,16 +4,13 @@
 GRANT USAGE ON SCHEMA linkgate TO PUBLIC;
 GRANT EXECUTE ON FUNCTION
     linkgate._load, linkgate._answer, linkgate._call_as_client, linkgate._as_owner,
-    linkgate._as_caller, linkgate._key_text, linkgate.submit, linkgate.submit_many,
+    linkgate._cascading, linkgate._key_text, linkgate.submit, linkgate.submit_many,
     linkgate.submit_staged, linkgate.check, linkgate.check_staged, linkgate.describe,
     linkgate.assess, linkgate.run_decisions, linkgate.run_summary
 TO PUBLIC;
 
 -- The gate's own roles
-GRANT EXECUTE ON FUNCTION linkgate._as_proxy, linkgate._as_superuser TO linkgate_owner;
-GRANT EXECUTE ON FUNCTION linkgate._cascading TO linkgate_proxy;
-GRANT SELECT ON linkgate.retractions TO linkgate_proxy;
-GRANT USAGE ON linkgate.event_ids TO linkgate_proxy;
+GRANT EXECUTE ON FUNCTION linkgate._as_superuser TO linkgate_owner;
 
 -- The role that `install --audit-role` chose for durable audit's connection
 DO $$

@@ -18,8 +18,6 @@ BEGIN
         SELECT 'ROUTINE', oid::regprocedure::text, proowner,
                coalesce(proacl, acldefault('f', proowner)),
                CASE
-                   -- These touch users' tables and types, and so may run users' code.
-                   WHEN proname IN ('_as_proxy', '_judge') THEN 'linkgate_proxy'
                    WHEN proname <> '_as_superuser' THEN 'linkgate_owner'
                    WHEN (SELECT rolsuper FROM pg_roles WHERE pg_roles.oid = proowner)
                        THEN proowner::regrole::text

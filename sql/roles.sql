@@ -1,4 +1,5 @@
 -- Roles belong to the cluster, so another database's install may be creating them right now.
+-- Nothing runs as linkgate_proxy, but another database may still have 0.1.0, which needs it as it is.
 DO $$
 DECLARE
     wanted record;
@@ -29,7 +30,7 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- Users' code can run as the proxy, so none of the gate's own roles may borrow rights.
+    -- None of the gate's own roles may borrow rights.
     FOR wanted IN
         SELECT roleid::regrole AS role, member::regrole, grantor::regrole FROM pg_auth_members
         WHERE member = ANY (own::regrole[])

@@ -161,5 +161,4 @@ def _claim_and_verdict(
 
 
 def _key(judge: Judge, row: Row) -> str:
-    """Spelling a key can touch a user's types, which the owner must not."""
-    return to_json(judge.db.as_proxy(lambda: judge.layout.key_of(judge.db, row)))
+    return to_json(judge.layout.key_of(judge.db, row))

@@ -100,11 +100,7 @@ class Backend:
 
     def as_owner(self, task: Callable[[], T]) -> T:
         """For linkgate's own tables. Never touch a user's table or type with these rights."""
-        return self.run_through("linkgate._as_owner", task)
-
-    def as_proxy(self, task: Callable[[], T]) -> T:
-        """For reading guarded tables, past row-level security."""
-        return self.run_through("linkgate._as_proxy", task)
+        return self._run_through("linkgate._as_owner", task)
 
     def as_owner_of(self, table: int, task: Callable[[], T]) -> T:
         """For a user's table or types, which can run their owner's code. No row is hidden."""
@@ -132,9 +128,9 @@ class Backend:
 
     def as_superuser(self, task: Callable[[], T]) -> T:
         """For DDL that runs no user's code."""
-        return self.run_through("linkgate._as_superuser", task)
+        return self._run_through("linkgate._as_superuser", task)
 
-    def run_through(self, definer: str, task: Callable[[], T]) -> T:
+    def _run_through(self, definer: str, task: Callable[[], T]) -> T:
         results: list[T] = []
         failures: list[Exception] = []
 

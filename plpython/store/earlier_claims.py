@@ -38,7 +38,7 @@ class EarlierClaims:
         if not self._was_guarded_before:
             return stored
         db, layout = self._db, self._layout
-        key = to_json(db.as_owner(lambda: db.as_proxy(lambda: layout.key_of(db, row))))
+        key = to_json(layout.key_of(db, row))
         for last in db.as_owner(lambda: db.query(_LAST_STORED_SQL, layout.name, key)):
             if (last["score"], last["tier"]) == stored:
                 return last["claimed_score"], last["claimed_tier"]

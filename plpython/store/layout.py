@@ -89,14 +89,9 @@ class Layout:
         return all(column.type in PLAIN for column in self.key_columns)
 
     @property
-    def definer_name(self) -> str:
-        """The function through which linkgate writes to this table with its owner's rights."""
-        return per_table_functions(self.name)[0]
-
-    @property
     def finisher_name(self) -> str:
         """The trigger function that logs this table's stored claims."""
-        return per_table_functions(self.name)[1]
+        return finisher_of(self.name)
 
     def key_sql(self, row: str) -> str:
         return key_sql((KeyColumn(c.name, c.type) for c in self.key_columns), row)
@@ -155,9 +150,8 @@ class Layout:
         return {name: spelled[name] for name in key}
 
 
-def per_table_functions(table: str) -> list[str]:
-    suffix = sha256(table.encode()).hexdigest()[:16]
-    return [f"linkgate._per_table_{job}_{suffix}" for job in ("as_owner", "finish")]
+def finisher_of(table: str) -> str:
+    return f"linkgate._per_table_finish_{sha256(table.encode()).hexdigest()[:16]}"
 
 
 def read_columns(db: Backend, oid: int) -> dict[str, Column]:

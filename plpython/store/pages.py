@@ -60,7 +60,7 @@ class Pages:
     def _read(self, source: str, keys: str | None) -> Sequence[Row]:
         db = self._db
         select = f"SELECT link.*, {self._layout.key_sql('link')} AS {quote(KEY)} FROM {source}"
-        return db.as_proxy(lambda: db.query_once(select, self._value, keys))
+        return self._layout.as_owner(db, lambda: db.query_once(select, self._value, keys))
 
 
 def _compare(column: Column, operator: str, key: str) -> str:

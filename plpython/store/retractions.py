@@ -30,7 +30,7 @@ class Retractions:
         return is_retracted(self._db, self._layout.name, to_json(key))
 
     def _read(self) -> None:
-        rows = self._db.query(
+        rows = self._db.query_own(
             "SELECT link_key FROM linkgate.retractions WHERE link_table = $1 LIMIT $2",
             self._layout.name,
             _MOST_HELD,
@@ -42,4 +42,4 @@ class Retractions:
 
 def is_retracted(db: Backend, table: str, key: str) -> bool:
     found = "SELECT FROM linkgate.retractions WHERE link_table = $1 AND link_key = $2::jsonb"
-    return bool(db.query(found, table, key))
+    return bool(db.query_own(found, table, key))

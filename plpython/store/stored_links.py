@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ..pg.backend import Backend, Row
-from ..pg.errors import CANNOT_REVIEW, NOT_ALLOWED, GateError
+from ..pg.errors import CANNOT_REVIEW, GateError
 from ..pg.json_text import to_json
 from ..rules.link_keys import quote
 from .layout import Layout, read_columns
@@ -15,47 +15,36 @@ T = TypeVar("T")
 _AS_TEXT = {"json": "text", "jsonb": "text", "_json": "text[]", "_jsonb": "text[]"}
 
 # The path that the owner's own sessions start with. The caller's could point at the caller's code.
-_OWNER_SQL = """
-    SELECT relrowsecurity AND relforcerowsecurity AND NOT (rolsuper OR rolbypassrls) AS hidden,
-           (SELECT substr(setting, length('search_path=') + 1)
-            FROM pg_db_role_setting, unnest(setconfig) AS setting
-            WHERE starts_with(setting, 'search_path=') AND setrole IN (0, relowner)
-              AND setdatabase IN (
-                  0, (SELECT oid FROM pg_database WHERE datname = current_database()))
-            ORDER BY setrole DESC, setdatabase DESC LIMIT 1) AS path
-    FROM pg_class JOIN pg_roles ON pg_roles.oid = relowner WHERE pg_class.oid = $1::oid
+_PATH_SQL = """
+    SELECT substr(setting, length('search_path=') + 1)
+    FROM pg_db_role_setting, unnest(setconfig) AS setting
+    WHERE starts_with(setting, 'search_path=') AND setrole IN (0, $1::oid)
+      AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
+    ORDER BY setrole DESC, setdatabase DESC LIMIT 1
 """
 
 
 def as_table_owner(db: Backend, layout: Layout, task: Callable[[], T]) -> T:
-    """A write fires the table's own triggers, which expect their owner's rights and no more.
-
-    Forced row-level security could hide rows from that owner, so there the proxy writes.
-    """
-    hidden, usual_path = db.query(_OWNER_SQL, layout.oid)[0].values()
+    """A write fires the table's own triggers, which expect their owner's rights and path."""
+    owner, forced = db.owner_of(layout.oid)
+    usual_path = db.scalar(_PATH_SQL, owner)
 
     def with_own_path() -> T:
         path = ", ".join(filter(None, [usual_path, quote(layout.table.schema), "public, pg_temp"]))
         db.query("SELECT pg_catalog.set_config('search_path', $1, true)", path)
         return task()
 
-    if not hidden:
-        return db.as_proxy(lambda: db.run_through(layout.definer_name, with_own_path))
     try:
-        return db.as_proxy(with_own_path)
-    except db.plpy.spiexceptions.InsufficientPrivilege as error:
-        raise GateError(
-            NOT_ALLOWED,
-            str(error),
-            f"{layout.name} forces row-level security, so its triggers run as linkgate_proxy when "
-            "linkgate writes. Grant that role what they need, or make them SECURITY DEFINER.",
-        ) from None
+        return layout.as_owner(db, with_own_path)
+    finally:
+        if forced:  # or the triggers' functions would go on passing row-level security
+            db.query("DISCARD PLANS")
 
 
 def lock(db: Backend, layout: Layout, key: str) -> Row | None:
     """The link's row. Writers lock the row before its review item, and so must every caller."""
     select = f"SELECT * FROM {layout.sql_name} WHERE {layout.match_sql} FOR NO KEY UPDATE"
-    rows = db.as_proxy(lambda: db.query_once(select, *_values(layout, key)))
+    rows = layout.as_owner(db, lambda: db.query_once(select, *_values(layout, key)))
     return rows[0] if rows else None
 
 
@@ -68,7 +57,9 @@ def differing(db: Backend, layout: Layout, key: str, values: Row) -> list[str]:
     select = (
         f"SELECT {same} FROM (SELECT * FROM {layout.sql_name} WHERE {layout.match_sql}) AS stored"
     )
-    row = db.as_proxy(lambda: db.query_once(select, *_values(layout, key), to_json(values)))[0]
+    row = layout.as_owner(
+        db, lambda: db.query_once(select, *_values(layout, key), to_json(values))
+    )[0]
     return [name for name, is_same in row.items() if not is_same]
 
 

@@ -47,17 +47,7 @@ LANGUAGE plpython3u SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $p
 @entry@.db.run_task()
 $python$;
 
-CREATE OR REPLACE FUNCTION linkgate._as_proxy() RETURNS void
-LANGUAGE plpython3u SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $python$
-@entry@.db.run_task()
-$python$;
-
 CREATE OR REPLACE FUNCTION linkgate._as_superuser() RETURNS void
 LANGUAGE plpython3u SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $python$
-@entry@.db.run_task()
-$python$;
-
-CREATE OR REPLACE FUNCTION linkgate._as_caller() RETURNS void
-LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $python$
 @entry@.db.run_task()
 $python$;

@@ -7,10 +7,10 @@ SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan A
 @entry@.gate.begin(TD)
 $python$;
 
--- Timestamps reach Python as text, in whatever DateStyle is in force.
+-- Timestamps reach Python as text, in whatever DateStyle is in force. This runs as the writer,
+-- because PostgreSQL checks the row that it returns against the domains of the table's owner.
 CREATE OR REPLACE FUNCTION linkgate._judge() RETURNS trigger
-LANGUAGE plpython3u SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET DateStyle = ISO AS $python$
+LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp SET DateStyle = ISO AS $python$
 return @entry@.gate.judge(TD)
 $python$;
 

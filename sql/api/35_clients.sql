@@ -1,26 +1,30 @@
--- These run with the caller's rights. The submit functions pass the caller's search_path on to the
--- table's own triggers, so they cannot pin it; their bodies are bound when they are created.
+-- These run with the caller's rights. The table's own triggers expect the caller's search_path, and
+-- the default of `trigger_path` reads it before the function pins its own.
 
-CREATE OR REPLACE FUNCTION linkgate.submit("table" regclass, link jsonb) RETURNS jsonb LANGUAGE sql
+CREATE OR REPLACE FUNCTION linkgate.submit(
+    "table" regclass, link jsonb, trigger_path text DEFAULT current_setting('search_path')
+) RETURNS jsonb LANGUAGE sql SET search_path = pg_catalog, pg_temp
 RETURN linkgate._answer(linkgate._call_as_client(
-    'submit', ARRAY[current_setting('search_path'), "table"::oid::text, link::text]));
+    'submit', ARRAY[trigger_path, "table"::oid::text, link::text]));
 COMMENT ON FUNCTION linkgate.submit IS
-    'Upsert one link and return its report. A block never raises.';
+    'Upsert one link and return its report. A block never raises. trigger_path is the '
+    'search_path of the table''s own triggers.';
 
-CREATE OR REPLACE FUNCTION linkgate.submit_many("table" regclass, links jsonb) RETURNS SETOF jsonb
-LANGUAGE sql
+CREATE OR REPLACE FUNCTION linkgate.submit_many(
+    "table" regclass, links jsonb, trigger_path text DEFAULT current_setting('search_path')
+) RETURNS SETOF jsonb LANGUAGE sql SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
     SELECT jsonb_array_elements(linkgate._answer(linkgate._call_as_client(
-        'submit_many', ARRAY[current_setting('search_path'), "table"::oid::text, links::text])));
+        'submit_many', ARRAY[trigger_path, "table"::oid::text, links::text])));
 END;
 COMMENT ON FUNCTION linkgate.submit_many IS
     'Upsert a JSON array of links and return a report for each, in order.';
 
-CREATE OR REPLACE FUNCTION linkgate.submit_staged("table" regclass, staging regclass) RETURNS jsonb
-LANGUAGE sql
+CREATE OR REPLACE FUNCTION linkgate.submit_staged(
+    "table" regclass, staging regclass, trigger_path text DEFAULT current_setting('search_path')
+) RETURNS jsonb LANGUAGE sql SET search_path = pg_catalog, pg_temp
 RETURN linkgate._answer(linkgate._call_as_client(
-    'submit_staged',
-    ARRAY[current_setting('search_path'), "table"::oid::text, staging::oid::text]));
+    'submit_staged', ARRAY[trigger_path, "table"::oid::text, staging::oid::text]));
 COMMENT ON FUNCTION linkgate.submit_staged IS
     'Upsert every row of a staging table, which has some of the table''s columns and a unique '
     'bigint linkgate_line. Returns passed (a count), flags (counts) and refused (line and report). '

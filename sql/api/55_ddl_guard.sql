@@ -106,7 +106,7 @@ BEGIN
         ELSIF command.class = 'pg_proc' THEN  -- it may have been moved out of the schema
             ours := coalesce(ours, (
                 SELECT command.object_identity FROM pg_proc WHERE oid = command.objid
-                   AND (pg_get_userbyid(proowner) IN ('linkgate_owner', 'linkgate_proxy')
+                   AND (pg_get_userbyid(proowner) = 'linkgate_owner'
                         OR proname = '_as_superuser')));
         ELSIF command.class = 'pg_class' THEN
             relations := relations || command.objid;

@@ -40,6 +40,11 @@ COLUMNS = """
     WHERE relkind IN ('r', 'p', 'v') AND NOT (relkind = 'v' AND starts_with(relname, '_'))
       AND relnamespace::regnamespace::text NOT IN ('pg_catalog', 'information_schema')
     GROUP BY oid"""
+BOUND_TO_SUBMIT = """
+    CREATE FUNCTION public.send(link jsonb) RETURNS jsonb
+    RETURN linkgate.submit('db2.entity_links', link);
+    CREATE VIEW public.sent WITH (security_barrier) AS
+    SELECT linkgate.submit_many('db2.entity_links', '[1]') AS report"""
 
 
 @dataclass
@@ -73,6 +78,7 @@ def upgrade(request):
         with connect(dsn) as db:
             columns = dict(db.execute(COLUMNS).fetchall())
             rows = read_rows(db, columns)
+            db.execute(BOUND_TO_SUBMIT)
             installed = install(db)
         yield Upgrade(request.param, server, columns, rows, installed)
 
@@ -114,6 +120,20 @@ def test_it_takes_the_migrations_that_came_later_and_a_repeat_does_nothing(upgra
     assert (scalar(db, latest), drift(db)) == (scripts.code_hash(), [])
     again = install(db)
     assert (again.migrations, again.code_changed, again.repairs) == ([], False, [])
+
+
+def test_what_users_bound_to_submit_still_works(db):
+    assert scalar(db, "SELECT public.send(%s)", [Jsonb(claim(9001))])["status"] == "PASSED"
+    assert scalar(db, "TABLE public.sent")["reason"] == "invalid_fields"
+    options = "SELECT reloptions FROM pg_class WHERE relname = 'sent'"
+    assert scalar(db, options) == ["security_barrier=true"]
+
+
+def test_the_proxy_has_lost_its_rights(db):
+    held = """SELECT count(*) FROM pg_shdepend JOIN pg_database ON pg_database.oid = dbid
+              WHERE refobjid = 'linkgate_proxy'::regrole AND deptype IN ('a', 'o')
+                AND datname = current_database()"""
+    assert scalar(db, held) == 0
 
 
 def test_the_old_checkpoint_and_export_verify(upgrade, dsn, tmp_path):
@@ -172,6 +192,7 @@ def test_an_upgraded_schema_equals_a_fresh_one(upgrade, db, dsn):
         connection.execute((upgrade.sample / "tables.sql").read_text())
         connection.execute("SELECT linkgate.deploy_policy(%s, 'The same', true)", [Jsonb(policy)])
         connection.execute((upgrade.sample / "dependants.sql").read_text())
+        connection.execute(BOUND_TO_SUBMIT)
         # The user's * stood for the columns of its day.
         for each in (db, connection):
             each.execute("DROP VIEW public.everything_published")

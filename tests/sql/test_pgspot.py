@@ -9,15 +9,12 @@ from pglast.stream import RawStream
 from linkgate.database import scalar
 from linkgate.lifecycle import scripts
 from linkgate.lifecycle.starter import starter_sql
-from linkgate.plpython.store.layout import per_table_functions
+from linkgate.plpython.store.layout import finisher_of
 from tests.support.links import TABLE
 
 STARTER_IGNORED = {
     "PS010": "CREATE SCHEMA IF NOT EXISTS db2: it is the user's, and on no path of the gate's",
 }
-# These hand the caller's search_path on to the table's triggers, so they cannot pin it. Their
-# bodies are bound when they are created, and are checked under the path in force then.
-UNPINNED = ("submit", "submit_many", "submit_staged")
 PATH = "SET search_path = pg_catalog, pg_temp"
 PRELUDE = f"{PATH}; CREATE SCHEMA linkgate;"
 
@@ -33,8 +30,6 @@ def readable(statement):
         body = ";".join(RawStream()(each) for each in node.sql_body[0])
     node.options += (ast.DefElem(defname="as", arg=(ast.String(body),)),)
     node.sql_body = None
-    if node.funcname[-1].sval in UNPINNED:
-        node.options += (ast.DefElem(defname="set", arg=parse_sql(PATH)[0].stmt),)
     return RawStream()(node)
 
 
@@ -59,9 +54,7 @@ def test_it_would_find_an_unpinned_definer():
     assert "PS003" in findings(unsafe)
 
 
-def test_the_functions_made_for_a_table_are_clean(db):
-    definitions = [
-        scalar(db, "SELECT pg_get_functiondef(%s::regproc)", [name])
-        for name in per_table_functions(TABLE)
-    ]
-    assert findings(";".join(definitions)) == ""
+def test_the_function_made_for_a_table_is_clean(db):
+    assert (
+        findings(scalar(db, "SELECT pg_get_functiondef(%s::regproc)", [finisher_of(TABLE)])) == ""
+    )

@@ -55,7 +55,6 @@ def row_security(force):
         CREATE FUNCTION me() RETURNS name LANGUAGE sql RETURN current_user;
         CREATE POLICY own ON links USING (tenant = me());
         CREATE TABLE history (a integer);
-        {"GRANT INSERT ON history TO linkgate_proxy;" if force == "FORCE" else ""}
         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
         AS 'BEGIN INSERT INTO history VALUES (OLD.a); RETURN NULL; END';
         CREATE TRIGGER note AFTER UPDATE OR DELETE ON links FOR EACH ROW EXECUTE FUNCTION note()""",

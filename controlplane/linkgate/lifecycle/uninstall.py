@@ -43,7 +43,7 @@ def _uninstall(connection: Connection, drop_lineage: bool) -> Uninstalled:
     for schema in {split_table_name(name)[0] for name in tables}:
         if scalar(connection, "SELECT to_regnamespace(quote_ident(%s))", [schema]):
             revoke = sql.SQL(
-                "REVOKE USAGE ON SCHEMA {} FROM linkgate_proxy, linkgate_reader,"
+                "REVOKE USAGE ON SCHEMA {} FROM linkgate_reader,"
                 " linkgate_reviewer, linkgate_auditor, linkgate_admin"
             )
             connection.execute(revoke.format(sql.Identifier(schema)))

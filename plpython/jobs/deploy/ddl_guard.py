@@ -8,7 +8,7 @@ from ...pg.backend import Backend
 from ...pg.errors import DDL_REFUSED, GateError
 from ...rules.names import split_table_name
 from ...store import policies
-from ...store.layout import Layout, per_table_functions
+from ...store.layout import Layout, finisher_of
 from ...store.lineage import who
 from ...store.table_names import current_name
 from . import end_indexes, guardable, guarding, table_objects
@@ -97,7 +97,7 @@ def strays(db: Backend) -> list[str]:
            WHERE pronamespace = 'linkgate'::regnamespace AND starts_with(proname, '_per_table_')
              AND (pronargs > 0 OR 'linkgate.' || proname <> ALL ($2))""",
         guardable.TRIGGER_PREFIX,
-        [function for name in names for function in per_table_functions(name)],
+        list(map(finisher_of, names)),
     )
     return [row["name"] for row in rows]
 
@@ -127,7 +127,7 @@ def _check(db: Backend, layout: Layout, tag: str) -> None:
     unmended = [
         each.problem
         for each in drift
-        if each.moved not in moved and not (each.reowned and tag == "ALTER TABLE")
+        if each.moved not in moved and not (each.reowned and tag.startswith("ALTER"))
     ]
     if unmended:
         raise _refusal(layout.table.name, unmended)

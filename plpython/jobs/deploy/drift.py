@@ -13,7 +13,7 @@ class Drift(NamedTuple):
     repair: list[str]
     moved: str | None = None  # a partition that has come with no triggers, or left with them
     stray: bool = False
-    reowned: bool = False
+    reowned: bool = False  # a change of owner may bring it about, and the guard then mends it
 
 
 def plain(sql: str) -> str:

@@ -12,7 +12,7 @@ from ...rules.names import PUBLISHED
 from ...rules.policy import Table
 from ...rules.shards import route_table
 from ...store import lineage, policies
-from ...store.layout import Layout, name_of, per_table_functions
+from ...store.layout import Layout, finisher_of, name_of
 from ...store.table_names import current_name, lineage_name
 from . import end_indexes, guardable, shards, table_objects, views
 from .guardable import BOOKKEEPING, FIELD_TYPES, require_guardable
@@ -68,7 +68,7 @@ def guard(db: Backend, table: Table) -> None:
     require_guardable(db, layout)  # again, now that the table is locked
     any_row = f"SELECT EXISTS (SELECT FROM {layout.sql_name} WHERE "
     stamped = f"num_nonnulls({', '.join(map(layout.field, BOOKKEEPING))}) > 0"
-    if had_stamps and db.as_proxy(lambda: db.scalar(f"{any_row}{stamped})")):
+    if had_stamps and layout.as_owner(db, lambda: db.scalar(f"{any_row}{stamped})")):
         drops = ", ".join(f"DROP COLUMN IF EXISTS {layout.field(field)}" for field in BOOKKEEPING)
         raise GateError(
             CANNOT_GUARD,
@@ -76,7 +76,7 @@ def guard(db: Backend, table: Table) -> None:
             "Drop those columns, or map the gate's to other names in the policy.",
             f"ALTER TABLE {table.name} {drops};",
         )
-    _enter(db, table, has_rows=db.as_proxy(lambda: db.scalar(f"{any_row}true)")))
+    _enter(db, table, has_rows=layout.as_owner(db, lambda: db.scalar(f"{any_row}true)")))
     views.record_whose_name(db, layout)
     record_types(db, layout)
 
@@ -101,9 +101,11 @@ def _enter(db: Backend, table: Table, has_rows: bool) -> None:
 
 def put_objects(db: Backend, layout: Layout, detached: bool = False) -> list[str]:
     """Create or repair what the gate keeps on the table. Locks nothing if nothing is wrong."""
-    if not detached:
+    if layout.shard and not detached:
+        execute(db, (grant for each in table_objects.of_owner(db, layout) for grant in each.repair))
         with _past_the_guard():
             shards.prepare(db, layout)
+    if not detached:
         views.record_whose_name(db, layout)
     drift = table_objects.drift(db, layout, detached)
     execute(db, (statement for each in drift for statement in each.repair))
@@ -131,11 +133,10 @@ def unguard(db: Backend, table: Table) -> None:
     triggers = table_objects.triggers_of(db, known_as, layout.oid if layout else 0)
     # A table that was renamed while detached is known by its triggers.
     renamed = {t["relation"] for t in triggers if not t["on_partition"]}
-    definer, finisher = per_table_functions(known_as)
+    finisher = finisher_of(known_as)
     statements = [table_objects.drop_trigger(each) for each in triggers]
     statements += [
         *views.drop(db, table),
-        f"DROP FUNCTION IF EXISTS {definer}()",
         f"DROP FUNCTION IF EXISTS {finisher}() CASCADE",  # only a stray trigger could use it
         f"DROP TABLE IF EXISTS {route_table(table.name)}",
     ]
@@ -145,8 +146,7 @@ def unguard(db: Backend, table: Table) -> None:
             *end_indexes.drop(db, oid),
             f"DROP POLICY IF EXISTS {table_objects.AUDIT_POLICY} ON {name}",
             f"DROP POLICY IF EXISTS {quote(table_objects.PIN_POLICY)} ON {name}",
-            f"REVOKE ALL ON {name}"
-            " FROM linkgate_proxy, linkgate_publisher, linkgate_auditor, linkgate_admin",
+            f"REVOKE ALL ON {name} FROM linkgate_publisher, linkgate_auditor, linkgate_admin",
             f"ALTER TABLE {name} "
             + ", ".join(f"DROP COLUMN IF EXISTS {quote(table.columns[f])}" for f in BOOKKEEPING),
         ]

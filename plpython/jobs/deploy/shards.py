@@ -45,16 +45,14 @@ def prepare(db: Backend, layout: Layout) -> None:
             f"LOCK TABLE {layout.sql_name} IN SHARE ROW EXCLUSIVE MODE;"
             f" CREATE TABLE {route} ({columns}, PRIMARY KEY ({key})) PARTITION BY HASH ({key});"
             f" ALTER TABLE {route} OWNER TO linkgate_owner;"
-            f" GRANT SELECT ON {route} TO linkgate_auditor, linkgate_admin;"
-            f" GRANT USAGE ON SCHEMA {quote(layout.table.schema)} TO linkgate_proxy;"
-            f" GRANT SELECT ON {layout.sql_name} TO linkgate_proxy"
+            f" GRANT SELECT ON {route} TO linkgate_auditor, linkgate_admin"
         )
     )
     select = (
         f"SELECT {layout.key_sql('link')} AS key FROM {layout.sql_name} AS link"
         f" WHERE NOT {belongs(layout, 'link')} LIMIT 1"
     )
-    if strays := db.as_proxy(lambda: db.query_once(select)):
+    if strays := layout.as_owner(db, lambda: db.query_once(select)):
         raise GateError(
             CANNOT_GUARD,
             f"{layout.table.name} holds links of another shard, such as {strays[0]['key']}",

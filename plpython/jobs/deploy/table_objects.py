@@ -1,10 +1,9 @@
-"""What the gate keeps on a table: triggers, views, indexes, two functions and rights.
+"""What the gate keeps on a table: triggers, views, indexes, a function and rights.
 
 The DDL guard, `status` and `install` all ask `drift`, so they cannot disagree.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from ...pg.backend import Backend, Row
 from ...rules.link_keys import literal, quote
@@ -17,28 +16,21 @@ AUDIT_POLICY = "linkgate_auditor_reads"
 # PostgreSQL itself refuses to retype a column that a policy uses, and its error quotes this name.
 PIN_POLICY = "linkgate: call linkgate.detach() to change this column"
 _AUDITORS = ("linkgate_admin", "linkgate_auditor")
-_PINNED_PATH = "search_path=pg_catalog, pg_temp"
-
-
-class _Function(NamedTuple):
-    name: str
-    returns: str
-    language: str
-    settings: list[str]
-    body: str
-    owner: str | None  # None for the table's
-    callers: list[str]
+# Its plans last, so none may suit only the few rows that it first met.
+_FINISHER_SETTINGS = [
+    "search_path=pg_catalog, pg_temp",
+    "plan_cache_mode=force_generic_plan",
+    "enable_seqscan=off",
+    "enable_nestloop=off",
+    "jit=off",
+]
 
 
 def drift(db: Backend, layout: Layout, detached: bool) -> list[Drift]:
-    found = [
-        each
-        for function in _wanted_functions(db, layout, detached)
-        for each in _of_function(db, layout, function)
-    ]
+    found = [] if detached else list(_of_finisher(db, layout))  # or its columns may be missing
     found += _of_triggers(db, layout, detached)
     if not detached:
-        found += [*_of_policies(db, layout), *_of_rights(db, layout)]
+        found += [*_of_policies(db, layout), *of_owner(db, layout), *_of_rights(db, layout)]
         found += [*views.drift(db, layout), *end_indexes.drift(db, layout)]
     return found
 
@@ -102,80 +94,59 @@ def _of_triggers(db: Backend, layout: Layout, detached: bool) -> Iterator[Drift]
         yield Drift(problem, [drop_trigger(trigger)], moved, stray=True)
 
 
-def _wanted_functions(db: Backend, layout: Layout, detached: bool) -> Iterator[_Function]:
-    yield _Function(
-        name=layout.definer_name,
-        returns="void",
-        language="sql",
-        settings=[_PINNED_PATH],
-        body="SELECT linkgate._as_caller()",
-        owner=None,
-        callers=["linkgate_proxy"],
+def _of_finisher(db: Backend, layout: Layout) -> Iterator[Drift]:
+    function, body = f"{layout.finisher_name}()", templates.finisher(db, layout)
+    rows = db.query(
+        """SELECT proowner = 'linkgate_owner'::regrole AS owned,
+                  prorettype = 'trigger'::regtype AS fits,
+                  prosrc = $2 AND prosecdef AND provolatile = 'v' AND proparallel = 'u'
+                  AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql')
+                  AND proconfig = $3
+                  AND NOT EXISTS (
+                      SELECT FROM aclexplode(coalesce(proacl, acldefault('f', proowner)))
+                      WHERE grantee <> proowner) AS intact
+           FROM pg_proc
+           WHERE pronamespace = 'linkgate'::regnamespace AND proname = $1::name AND pronargs = 0""",
+        layout.finisher_name.removeprefix("linkgate."),
+        body,
+        _FINISHER_SETTINGS,
     )
-    if not detached:  # or its columns may be missing
-        yield _Function(
-            name=layout.finisher_name,
-            returns="trigger",
-            language="plpgsql",
-            # Its plans last, so none may suit only the few rows that it first met.
-            settings=[
-                _PINNED_PATH,
-                "plan_cache_mode=force_generic_plan",
-                "enable_seqscan=off",
-                "enable_nestloop=off",
-                "jit=off",
-            ],
-            body=templates.finisher(db, layout),
-            owner="linkgate_owner",
-            callers=[],
-        )
-
-
-def _of_function(db: Backend, layout: Layout, wanted: _Function) -> Iterator[Drift]:
-    function = f"{wanted.name}()"
-    row = db.query(
-        """SELECT owner::text, proowner = owner AS owned, prorettype = $3::regtype AS fits,
-                  prosrc = $4 AND prosecdef AND provolatile = 'v' AND proparallel = 'u'
-                  AND prolang = (SELECT oid FROM pg_language WHERE lanname = $5::name)
-                  AND proconfig = $6 AS intact,
-                  ARRAY(SELECT grantee::regrole::text
-                        FROM aclexplode(coalesce(proacl, acldefault('f', proowner)))
-                        WHERE grantee <> proowner) AS callers
-           FROM pg_class CROSS JOIN coalesce($7::regrole, relowner::regrole) AS owner
-           LEFT JOIN pg_proc
-             ON pronamespace = 'linkgate'::regnamespace AND proname = $2::name AND pronargs = 0
-           WHERE pg_class.oid = $1::oid""",
-        layout.oid,
-        wanted.name.removeprefix("linkgate."),
-        wanted.returns,
-        wanted.body,
-        wanted.language,
-        wanted.settings,
-        wanted.owner,
-    )[0]
-    own = f"ALTER FUNCTION {function} OWNER TO {row['owner']}"
-    if not (row["fits"] and row["intact"]) or row["callers"] != wanted.callers:
-        settings = " ".join(f"SET {setting}" for setting in wanted.settings)
+    owned, fits, intact = rows[0].values() if rows else (False, False, False)
+    own = f"ALTER FUNCTION {function} OWNER TO linkgate_owner"
+    if not (fits and intact):
+        settings = " ".join(f"SET {setting}" for setting in _FINISHER_SETTINGS)
         repair = [
-            *([] if row["fits"] else [f"DROP FUNCTION IF EXISTS {function}"]),
-            f"CREATE OR REPLACE FUNCTION {function} RETURNS {wanted.returns}"
-            f" LANGUAGE {wanted.language} SECURITY DEFINER {settings} AS {literal(wanted.body)}",
+            *([] if fits else [f"DROP FUNCTION IF EXISTS {function}"]),
+            f"CREATE OR REPLACE FUNCTION {function} RETURNS trigger"
+            f" LANGUAGE plpgsql SECURITY DEFINER {settings} AS {literal(body)}",
             own,
             f"SELECT linkgate._revoke_all({literal(function)})",
-            *(f"GRANT EXECUTE ON FUNCTION {function} TO {role}" for role in wanted.callers),
         ]
         yield Drift(f"function {function} is missing, changed or regranted", repair)
-    elif not row["owned"]:
-        owner = wanted.owner or "the table's owner"
-        problem = f"function {function} does not belong to {owner}"
-        yield Drift(problem, [own], reowned=wanted.owner is None)
+    elif not owned:
+        yield Drift(f"function {function} does not belong to linkgate_owner", [own])
+
+
+def of_owner(db: Backend, layout: Layout) -> Iterator[Drift]:
+    """The gate reads a table with the rights of its owner."""
+    owner, reaches, reads = db.query(
+        "SELECT relowner::regrole::text, has_schema_privilege(relowner, relnamespace, 'USAGE'),"
+        " has_table_privilege(relowner, oid, 'SELECT') FROM pg_class WHERE oid = $1::oid",
+        layout.oid,
+    )[0].values()
+    for is_held, right in (
+        (reaches, f"USAGE ON SCHEMA {quote(layout.table.schema)}"),
+        (reads, f"SELECT ON {layout.sql_name}"),
+    ):
+        if not is_held:
+            yield Drift(f"its owner lacks {right}", [f"GRANT {right} TO {owner}"], reowned=True)
 
 
 def _of_policies(db: Backend, layout: Layout) -> Iterator[Drift]:
     columns = ", ".join(map(quote, protected_columns(layout)))
     wanted = {
         AUDIT_POLICY: (_AUDITORS, "true"),
-        # The proxy bypasses row-level security, so this is never evaluated.
+        # Nothing runs as that role, so this is never evaluated.
         PIN_POLICY: (("linkgate_proxy",), f"num_nulls({columns}) >= 0"),
     }
     rows = db.query(
@@ -208,8 +179,7 @@ def _of_rights(db: Backend, layout: Layout) -> Iterator[Drift]:
     )
     held = {tuple(row.values()) for row in rows}
     wanted = [
-        *((role, "USAGE", schema, []) for role in ("linkgate_proxy", *views.READERS)),
-        *(("linkgate_proxy", each, table, []) for each in ("SELECT", "INSERT", "UPDATE", "DELETE")),
+        *((role, "USAGE", schema, []) for role in views.READERS),
         *((role, "SELECT", table, protected_columns(layout)) for role in _AUDITORS),
         # The publisher is subject to row-level security, so the view's readers are too. Subqueries
         # in those policies get its rights, which is why it has no others.

@@ -31,7 +31,9 @@ def weakest_links(db: Backend, layout: Layout) -> list[str]:
     if layout.table.dataset is None:  # only rivals can be in conflict then
         return []
     links = templates.published(db, layout, views.published_columns(layout))
-    return [each.weakest.key for _, each in db.as_proxy(lambda: _conflicts(db, layout, links))]
+    return [
+        each.weakest.key for _, each in layout.as_owner(db, lambda: _conflicts(db, layout, links))
+    ]
 
 
 def _conflicts(db: Backend, layout: Layout, links_sql: str) -> list[tuple[str, Conflict]]:

@@ -59,7 +59,7 @@ class _Link:
     def appraise(self, values: Row, claim: Claim) -> Decision:
         """Under today's policy and factor, with no age check and no history."""
         row = {**values, self.judge.column["requires_review"]: False}
-        decision = self.db.as_proxy(lambda: self.judge.appraise(row, claim))
+        decision = self.judge.appraise(row, claim)
         verdict = vouched_for(decision.verdict)
         if verdict.action == BLOCK:
             raise GateError(
@@ -168,7 +168,7 @@ def approve(gate: Gate, id: str | None, note: str | None, seen: str | None) -> d
         link.store("approved", decision, values)
         return link.stays("approve", "stored", decision)
     link.remove("db1")
-    attempt = db.as_proxy(lambda: records.attempt(judge, gate.writer, decision, "approved"))
+    attempt = records.attempt(judge, gate.writer, decision, "approved")
     gate.audit.add_transactional(attempt)
     return link.result("approve", "moved to DB1", decision)
 

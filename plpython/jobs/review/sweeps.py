@@ -59,7 +59,7 @@ def adopt(
         return batch.result()
 
     gone = Retractions(db, judge.layout)
-    for decision in db.as_proxy(lambda: [_as_new_link(judge, gone, row) for row in batch.rows]):
+    for decision in [_as_new_link(judge, gone, row) for row in batch.rows]:
         batch.count(_adoption(judge, decision), decision)
     return batch.result()
 
@@ -67,7 +67,7 @@ def adopt(
 def finish_adoption(gate: Gate, table: str | None) -> bool:
     db, layout = gate.db, gate.judge_of(table).layout
     left = f"SELECT FROM {layout.sql_name} WHERE {layout.field('link_stamp')} IS NULL LIMIT 1"
-    if db.as_proxy(lambda: len(db.query_once(left))):
+    if layout.as_owner(db, lambda: len(db.query_once(left))):
         return False
     policies.lock(db)
     awaited = db.scalar(
@@ -99,7 +99,7 @@ def rescore(
     )
     batch = _Batch(gate, judge, Pages(db, judge.layout, condition, matcher), after, size, keys)
     moved = []
-    for decision in db.as_proxy(lambda: list(map(judge.reappraise, batch.rows))):
+    for decision in map(judge.reappraise, batch.rows):
         history = judge.rows.history(decision.row)
         decision = decision._replace(verdict=judge.rules.against(decision.verdict, history))
         if history.held:
@@ -248,7 +248,8 @@ class _Batch:
             f"UPDATE {layout.sql_name} SET {layout.field('link_stamp')} = '{_DUE}' WHERE {chosen}"
         )
         tids, places = [row[TID] for row in rows], [row[PLACE] for row in rows]
-        locked = {row["concat"] for row in db.as_proxy(lambda: db.query_once(lock, tids, places))}
+        found = layout.as_owner(db, lambda: db.query_once(lock, tids, places))
+        locked = {row["concat"] for row in found}
         self._busy = [row[KEY] for row in rows if row[PLACE] not in locked]
 
         def decide(statement: Statement, old: Row | None, row: Row) -> Row | None:
@@ -288,7 +289,7 @@ class _Batch:
         db, judge, verdict = self._db, self._judge, decision.verdict
         stored = judge.rows.claim_of(decision.row)
         return {
-            "key": db.as_proxy(lambda: judge.layout.key_of(db, decision.row)),
+            "key": judge.layout.key_of(db, decision.row),
             "stored_score": stored.score,
             "stored_tier": stored.tier,
             "score": verdict.score,

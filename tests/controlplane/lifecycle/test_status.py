@@ -5,13 +5,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from linkgate.database import connect, scalar
 from linkgate.lifecycle.install import install
 from linkgate.lifecycle.status import status
-from linkgate.plpython.store.layout import per_table_functions
+from linkgate.plpython.store.layout import finisher_of
 from tests.support.ddl import drift
 from tests.support.links import TABLE, claim, deploy, events, insert, key, upsert
 from tests.support.tampering import guard_off
 
 EMPTY_TRIGGER = "RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'"
-FINISHER = per_table_functions(TABLE)[1]
+FINISHER = finisher_of(TABLE)
 # Each is a superuser's statement, and a part of what `status` then says.
 IN_THE_SCHEMA = {
     f"CREATE OR REPLACE FUNCTION linkgate._judge() {EMPTY_TRIGGER}": "_judge(): differs",
@@ -47,8 +47,8 @@ ON_TABLES = {
     f" EXECUTE FUNCTION linkgate._begin('{TABLE}')": "TRIGGER forge ON public.mine: is stray",
     "CREATE FUNCTION linkgate._per_table_none() RETURNS int RETURN 1": "_none(): is stray",
     f"CREATE OR REPLACE FUNCTION {FINISHER}() {EMPTY_TRIGGER}": f"{FINISHER}() is missing, changed",
-    f"REVOKE INSERT ON {TABLE} FROM linkgate_proxy": "linkgate_proxy lacks INSERT",
-    f"ALTER TABLE {TABLE} OWNER TO pg_database_owner": "does not belong to the table's owner",
+    f"REVOKE SELECT ON {TABLE} FROM linkgate_admin": "linkgate_admin lacks SELECT",
+    f"ALTER TABLE {TABLE} OWNER TO pg_database_owner": "its owner lacks USAGE ON SCHEMA",
     f"DROP POLICY linkgate_auditor_reads ON {TABLE}": "linkgate_auditor_reads",
     f"ALTER VIEW {TABLE}_published RESET (security_barrier)": "entity_links_published",
     "SELECT setval('linkgate.event_ids', 1)": "is behind the lineage",

@@ -8,23 +8,21 @@ CREATE TEMP VIEW relations AS
 SELECT oid, relname::text AS name, relkind, relowner
 FROM pg_class WHERE relnamespace = 'linkgate'::regnamespace;
 
-SELECT set_eq(
+SELECT is_empty(
     $$SELECT name FROM routines
       WHERE NOT coalesce('search_path=pg_catalog, pg_temp' = ANY (proconfig), false)$$,
-    ARRAY['submit', 'submit_many', 'submit_staged'],
-    'search_path is pinned in every function but the three that hand it on');
+    'search_path is pinned in every function');
 SELECT is_empty(
     $$SELECT name FROM routines
       WHERE name IN ('submit', 'submit_many', 'submit_staged') AND (prosqlbody IS NULL OR prosecdef)$$,
-    'those three are bound at creation, and run with the caller''s rights');
+    'the submit functions are bound at creation, and run with the caller''s rights');
 
 SELECT set_eq(
     $$SELECT name, CASE WHEN rolsuper THEN 'a superuser' ELSE rolname::text END
       FROM routines JOIN pg_roles ON pg_roles.oid = proowner
-      WHERE rolname <> 'linkgate_owner' AND NOT starts_with(name, '_per_table_as_owner_')$$,
-    $$VALUES ('_as_proxy', 'linkgate_proxy'), ('_judge', 'linkgate_proxy'),
-             ('_as_superuser', 'a superuser')$$,
-    'linkgate_owner owns every function but three');
+      WHERE rolname <> 'linkgate_owner'$$,
+    $$VALUES ('_as_superuser', 'a superuser')$$,
+    'linkgate_owner owns every function but one');
 SELECT is_empty(
     $$SELECT name FROM relations WHERE relowner <> 'linkgate_owner'::regrole$$,
     'linkgate_owner owns every relation');

@@ -47,11 +47,11 @@ $$
     confidence_audit                -         -         -         r         r         -
     db1_links                       -         -         r         r         r         -
     decisions                       -         -         r         r         r         -
-    entity_links                    -         -         -         r         r         adrw
+    entity_links                    -         -         -         r         r         -
     entity_links_published          -         r         r         r         r         -
     entity_conflicts                -         r         r         r         r         -
     entity_links_entities           -         r         r         r         r         -
-    event_ids                       -         -         -         r         r         U
+    event_ids                       -         -         -         r         r         -
     factor_heads                    -         -         -         r         r         -
     factor_history                  -         -         r         r         r         -
     factor_pairs                    -         -         r         r         r         -
@@ -69,7 +69,7 @@ $$
     policies                        -         -         r         r         r         -
     retired_matchers                -         -         -         r         r         -
     retracted_links                 -         -         r         r         r         -
-    retractions                     -         -         -         r         r         r
+    retractions                     -         -         -         r         r         -
     review_items                    -         -         -         r         r         -
     review_queue                    -         -         r         r         r         -
     reviews                         -         -         r         r         r         -
@@ -125,9 +125,7 @@ $$
     _aged()                         -         -         x         x         x         -
     _altered()                      -         -         -         -         -         -
     _answer()                       x         x         x         x         x         x
-    _as_caller()                    x         x         x         x         x         x
     _as_owner()                     x         x         x         x         x         x
-    _as_proxy()                     -         -         -         -         -         x
     _as_superuser()                 -         -         -         -         -         -
     _audit_problem()                -         -         -         x         x         -
     _become_shard()                 -         -         -         -         -         -
@@ -135,7 +133,7 @@ $$
     _begin()                        -         -         -         -         -         -
     _call()                         -         -         -         -         -         -
     _call_as_client()               x         x         x         x         x         x
-    _cascading()                    -         -         -         -         -         x
+    _cascading()                    x         x         x         x         x         x
     _delete()                       -         -         -         -         -         -
     _detached()                     -         -         -         -         -         -
     _dropped()                      -         -         -         -         -         -
@@ -146,8 +144,7 @@ $$
     _grounds()                      -         -         -         -         -         -
     _hidden_fence()                 -         -         -         -         -         -
     _is_replicating()               x         x         x         x         x         x
-    _judge()                        -         -         -         -         -         x
-    _per_table_as_owner_*()         -         -         -         -         -         x
+    _judge()                        -         -         -         -         -         -
     _per_table_finish_*()           -         -         -         -         -         -
     _key_text()                     x         x         x         x         x         x
     _lineage_name()                 x         x         x         x         x         x

@@ -5,12 +5,12 @@ import pytest
 
 from linkgate.database import connect, scalar
 from linkgate.lifecycle.detaching import attach, detach
-from linkgate.plpython.store.layout import per_table_functions
+from linkgate.plpython.store.layout import finisher_of
 from tests.support.ddl import assert_refused, drift, outcome
 from tests.support.links import TABLE, audit, claim, events, insert, stored
 
 ALTER, VIEW = f"ALTER TABLE {TABLE}", f"{TABLE}_published"
-DEFINER, FINISHER = per_table_functions(TABLE)
+FINISHER = finisher_of(TABLE)
 PIN = '"linkgate: call linkgate.detach() to change this column"'
 TRIGGERS = [
     f'"~linkgate_{name}"'
@@ -69,11 +69,11 @@ BY_OWNERSHIP = [
     f"ALTER POLICY {PIN} ON {TABLE} USING (true)",
     f"ALTER POLICY linkgate_auditor_reads ON {TABLE} USING (false)",
     f"DROP POLICY linkgate_auditor_reads ON {TABLE}",
-    f"REVOKE SELECT ON {TABLE} FROM linkgate_proxy",
+    f"REVOKE SELECT ON {TABLE} FROM linkgate_admin",
     f"REVOKE SELECT (evidence) ON {TABLE} FROM linkgate_auditor",
     f"REVOKE ALL ON {TABLE} FROM linkgate_publisher",
     "REVOKE USAGE ON SCHEMA db2 FROM linkgate_auditor",
-    f"SAVEPOINT inner_work; REVOKE UPDATE ON {TABLE} FROM linkgate_proxy",
+    f"SAVEPOINT inner_work; REVOKE SELECT ON {TABLE} FROM linkgate_auditor",
 ]
 RETYPING = [
     f"{ALTER} ALTER confidence_score TYPE integer USING 100",
@@ -93,7 +93,6 @@ def changes_to(function):
     ]
 
 
-ON_DEFINER = [*changes_to(DEFINER), f"REVOKE EXECUTE ON FUNCTION {DEFINER} FROM linkgate_proxy"]
 ON_FINISHER = [
     *changes_to(FINISHER),
     f"ALTER FUNCTION {FINISHER} RENAME TO other",
@@ -130,7 +129,12 @@ def test_a_writer_with_all_rights_finds_no_way_round(db, role):
 def test_the_owner_finds_no_way_round(db, owner):
     assert_refused(
         owner,
-        [*BY_TRIGGER_RIGHT, *BY_OWNERSHIP, *ON_DEFINER, "DROP OWNED BY CURRENT_USER CASCADE"],
+        [
+            *BY_TRIGGER_RIGHT,
+            *BY_OWNERSHIP,
+            f"REVOKE SELECT ON {TABLE} FROM CURRENT_USER",
+            "DROP OWNED BY CURRENT_USER CASCADE",
+        ],
     )
     assert_refused(owner, RETYPING, "0A000")
     assert_refused(owner, ON_FINISHER, "42501")
@@ -168,7 +172,7 @@ def test_a_superuser_is_refused_too_whatever_the_settings(db, owner):
             "DROP TABLE linkgate.fences",
             "DROP VIEW linkgate.db1_links CASCADE",
             "CREATE FUNCTION linkgate.mine() RETURNS int RETURN 1",
-            "ALTER FUNCTION linkgate._judge() SECURITY INVOKER",
+            "ALTER FUNCTION linkgate._judge() SECURITY DEFINER",
             "ALTER FUNCTION linkgate._judge() SET SCHEMA public",
             "DROP FUNCTION linkgate._judge() CASCADE",
             "GRANT INSERT ON linkgate.lineage TO PUBLIC",

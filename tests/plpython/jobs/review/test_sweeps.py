@@ -179,8 +179,6 @@ def test_adoption_and_a_tables_own_triggers(db, role, cli):
         f"""DELETE FROM util.frozen; GRANT USAGE ON SCHEMA util TO PUBLIC;
         ALTER TABLE {TABLE} ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY"""
     )
-    assert "run as linkgate_proxy" in cli("adopt", TABLE).stderr
-    db.execute("GRANT SELECT ON util.frozen TO linkgate_proxy")
     assert (cli("adopt", TABLE).exit_code, adoptions(db)) == (0, 1)
 
 
