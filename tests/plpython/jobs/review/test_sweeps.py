@@ -142,6 +142,28 @@ def test_a_table_guarded_again_is_not_calibrated_twice(db):
     assert (stored(db, 1)["claimed_score"], verify(db).problems) == (100, [])
 
 
+@pytest.mark.parametrize(
+    "route",
+    [
+        f"ALTER TABLE {TABLE} RENAME TO other",
+        f"ALTER TABLE {TABLE} RENAME TO other; UPDATE db2.other SET target_id = 'c' || target_id",
+        f"CREATE TABLE db2.other (LIKE {TABLE} INCLUDING ALL); INSERT INTO db2.other TABLE {TABLE};"
+        " ALTER TABLE db2.other DROP claimed_score, DROP claimed_tier, DROP evidence_level",
+    ],
+    ids=["renamed", "with other keys", "copied without the gate's columns"],
+)
+def test_no_route_to_adoption_applies_a_factor_again(db, route):
+    set_factor(db, 0.85)
+    insert(db, claim(1, 100), claim(2, 90))
+    unguard(db)
+    db.execute(route)
+    insert(db, claim(3, 100, id=3), table="db2.other")
+    deploy(db, tables={"db2.other": GUARDED[TABLE]})
+    assert adopt(db, "db2.other").complete
+    scores = db.execute("SELECT claimed_score, confidence_score FROM db2.other ORDER BY source_id")
+    assert (scores.fetchall(), verify(db).problems) == ([(100, 85), (90, 76), (100, 85)], [])
+
+
 def test_only_an_admin_sweeps_and_a_writer_cannot_ask_for_it(db, role):
     guard_with(db, claim(1, last_reviewed="1999-01-01"))
     writer = role("writer", "linkgate_reviewer")
