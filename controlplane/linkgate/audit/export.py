@@ -13,7 +13,7 @@ from linkgate.audit.export_file import write_records
 from linkgate.audit.records import Audit, Event, Record, Seal
 from linkgate.audit.snapshot import set_local, snapshot, stream
 from linkgate.database import Connection, scalar
-from linkgate.database.tables import lineage_name
+from linkgate.database.tables import NAMES_SQL, lineage_name
 from linkgate.errors import BadInput
 from linkgate.files.safe_csv import SafeCsvWriter
 from linkgate.files.sssom_export import write_sssom
@@ -28,7 +28,7 @@ _COUNTED = {Event: "events", Audit: "audit_rows", Seal: "seals"}
 _AUDIT_COLUMNS = {
     "id": "id",
     "timestamp": """to_char("timestamp" AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')""",
-    "link_table": "coalesce((TABLE linkgate._renamed) ->> link_table, link_table)",
+    "link_table": "coalesce(current_name, link_table)",
     "record_id": "record_id::text",
     "attempted_score": "attempted_score",
     "block_reason": "block_reason",
@@ -96,7 +96,7 @@ def export_audit_csv(
     where = f"link_table = {literal(lineage_name(connection, table))}" if table else "true"
     query = (
         f"SELECT {', '.join(_AUDIT_COLUMNS.values())} FROM linkgate.confidence_audit"
-        f" WHERE {where} ORDER BY id"
+        f" LEFT JOIN {NAMES_SQL} ON lineage_name = link_table WHERE {where} ORDER BY id"
     )
     count = 0
     with snapshot(connection), as_text(out, "utf-8-sig") as text:

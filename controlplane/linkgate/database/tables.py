@@ -24,6 +24,14 @@ _ROOT_SQL = """
     JOIN pg_namespace ON pg_namespace.oid = relnamespace
     WHERE pg_class.oid = coalesce(pg_partition_root(given), given)"""
 
+# As linkgate.table_names, for readers who cannot count on a view: it may be drifted or uninstalled.
+NAMES_SQL = """(
+    SELECT DISTINCT ON (link_table) link_table, coalesce(body ->> 'name', link_table), id
+    FROM linkgate.lineage
+    WHERE kind = 'guard'
+      AND CASE kind WHEN 'guard' THEN body ->> 'action' END IN ('guard', 'rename')
+    ORDER BY link_table, id DESC) AS names (lineage_name, current_name, named_by)"""
+
 
 @dataclass(frozen=True)
 class Column:

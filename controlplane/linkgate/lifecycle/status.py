@@ -8,6 +8,7 @@ import psycopg
 from psycopg import sql
 
 from linkgate.database import Connection, records, scalar
+from linkgate.database.tables import NAMES_SQL
 from linkgate.errors import NoDatabase, Refused
 from linkgate.lifecycle import manifest, scripts
 from linkgate.lifecycle.manifest import Drift
@@ -180,19 +181,14 @@ def _tables(connection: Connection, found: Status, tables: dict[str, Any]) -> It
     for row in _try_query(
         connection,
         found,
-        """SELECT now.name, detached, EXISTS (
+        f"""SELECT current_name AS name, detached, EXISTS (
                   SELECT FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-                  WHERE nspname = (parse_ident(now.name))[1]::name
-                    AND relname = (parse_ident(now.name))[2]::name) AS present,
+                  WHERE nspname = (parse_ident(current_name))[1]::name
+                    AND relname = (parse_ident(current_name))[2]::name) AS present,
                   (SELECT body ->> 'action' = 'adopted' OR body ->> 'has_rows' = 'false'
-                   FROM linkgate.lineage WHERE kind = 'guard' AND link_table = guarded.name
+                   FROM linkgate.lineage WHERE kind = 'guard' AND link_table = lineage_name
                    ORDER BY id DESC LIMIT 1) AS adopted
-           FROM linkgate.guarded_tables AS guarded, LATERAL (
-               -- No view is read, as it may have drifted.
-               SELECT coalesce(body ->> 'name', link_table) FROM linkgate.lineage
-               WHERE kind = 'guard' AND link_table = guarded.name
-                 AND body ->> 'action' IN ('guard', 'rename')
-               ORDER BY id DESC LIMIT 1) AS now (name)
+           FROM linkgate.guarded_tables JOIN {NAMES_SQL} ON lineage_name = name
            ORDER BY 1""",
     ):
         name, unadopted = row["name"], None

@@ -67,9 +67,6 @@ class LinkCheck:
         elif body.action == "rename" and table in self.guards:
             self.guards[table].name = body.name or table
 
-    def lineage_name(self, name: str) -> str:
-        return next((known for known, guard in self.guards.items() if guard.name == name), name)
-
     def _name(self, table: str) -> str:
         return self.guards[table].name if table in self.guards else table
 

@@ -12,6 +12,7 @@ from linkgate.audit.checks.resume import Extent
 from linkgate.audit.checks.state import is_uninstalled
 from linkgate.audit.snapshot import stream
 from linkgate.database import Connection, scalar
+from linkgate.database.tables import NAMES_SQL
 from linkgate.plpython.rules.link_keys import KEY_COLUMNS_SQL, KeyColumn, key_sql, quote
 from linkgate.plpython.rules.policy import Table, parse
 
@@ -19,6 +20,9 @@ _PROGRESS_STEP = 5000
 _NUMBERS = ("confidence_score", "claimed_score", "link_version", "link_hold")
 _FLAGS = ("requires_review", "link_legacy")
 
+_LINEAGE_NAME_SQL = (
+    f"SELECT lineage_name FROM {NAMES_SQL} WHERE current_name = %s ORDER BY named_by DESC"
+)
 _TABLE_SQL = """
     SELECT oid::int8 FROM pg_class
     WHERE relname = %s AND relkind IN ('r', 'p')
@@ -57,14 +61,16 @@ def read_links(
     last_try: bool,
 ) -> None:
     for table in [] if is_uninstalled(connection) else _tables_in_force(connection):
+        known_as = table.name
         try:
             # Rolling back lets go of the table's lock, so DDL need not wait for the whole run.
             with connection.transaction(force_rollback=True):
-                _read_table(connection, table, links, extent, advance)
+                known_as = scalar(connection, _LINEAGE_NAME_SQL, [table.name]) or table.name
+                _read_table(connection, table, known_as, links, extent, advance)
         except (TableChanged, errors.ProgrammingError, errors.DataError) as error:
             if not last_try:
                 raise TableChanged from error
-            links.unread.add(links.lineage_name(table.name))
+            links.unread.add(known_as)
             cause = str(error).partition("\n")[0]
             findings.add("link", f"{table.name} cannot be checked: {cause}", None, table.name)
     touched = extent.links("link_key")
@@ -88,6 +94,7 @@ def _tables_in_force(connection: Connection) -> list[Table]:
 def _read_table(
     connection: Connection,
     table: Table,
+    known_as: str,
     links: LinkCheck,
     extent: Extent,
     advance: Callable[[int], None],
@@ -100,7 +107,7 @@ def _read_table(
     if scalar(connection, _REWRITTEN_SQL, {"oid": oid}):
         raise TableChanged("it keeps being rewritten; verify again when that is done")
     if scalar(connection, _MAY_HIDE_SQL, {"oid": oid}):
-        links.partly_hidden.add(links.lineage_name(table.name))
+        links.partly_hidden.add(known_as)
 
     columns = connection.execute(KEY_COLUMNS_SQL.format(table=f"{oid}::oid").encode())
     types = {column[0]: column[1] for column in columns}
@@ -114,7 +121,6 @@ def _read_table(
         )
     query = f"SELECT {key}::text, {', '.join(fields.values())}"
     query += f" FROM {name} AS link WHERE {extent.links(key)}"
-    known_as = links.lineage_name(table.name)
     for count, (link_key, *row) in enumerate(stream(connection, query), 1):
         links.add_row(known_as, link_key, row)
         if count % _PROGRESS_STEP == 0:
