@@ -15,6 +15,7 @@ from functools import cache
 from glob import escape, glob
 
 from ..rules.link_keys import literal
+from ..rules.policy.audit_warning import REMEDY
 from .backend import Backend
 from .server_calls import has_free_slots
 
@@ -57,10 +58,7 @@ _SIGNATURES = {
 
 
 class ConnectionDown(Exception):
-    HINT = (
-        "The server must be able to connect to itself: check max_connections and pg_hba.conf, then "
-        'run `linkgate install`. Or deploy audit = "transactional".'
-    )
+    HINT = f'{REMEDY} Or deploy audit = "transactional".'
 
 
 def libpq_names(prefixes: Sequence[str]) -> Iterator[str]:

@@ -46,7 +46,17 @@ def starter_lines(result: Installed) -> list[str]:
     ]
 
 
+def audit_lines(result: Installed | Deployed) -> list[str]:
+    return [f"Warning: {result.audit_warning}"] if result.audit_warning else []
+
+
+def warn_of_audit(result: Installed | Deployed) -> None:
+    for line in audit_lines(result):
+        click.echo(printable(line), err=True)
+
+
 def print_deployed(result: Deployed, as_json: bool) -> None:
+    warn_of_audit(result)
     if as_json:
         print_json(asdict(result))
     elif not result.changed:
@@ -67,6 +77,7 @@ def print_deployed(result: Deployed, as_json: bool) -> None:
 def print_plan(plan: Plan, file: str) -> None:
     if not plan.changes:
         click.echo(f"No differences from policy version {plan.replaces}.")
+        _print_notes(plan)
         return
     click.echo(f"Changes from version {plan.replaces}:" if plan.replaces else "The first policy:")
     print_changes(plan.changes)
@@ -87,11 +98,15 @@ def print_plan(plan: Plan, file: str) -> None:
         )
     _print_backtest("Stored links", plan.stored)
     _print_backtest("Recent attempts", plan.attempts)
-    for note in plan.notes:
-        click.echo(f"\nNote: {printable('. '.join(note.splitlines()))}")
+    _print_notes(plan)
     if not plan.obstacles:
         options = f"--replaces {plan.replaces}{' --amend' if plan.amendment else ''}"
         click.echo(f"\nTo deploy: linkgate policy deploy {shlex.quote(file)} {options} -m REASON")
+
+
+def _print_notes(plan: Plan) -> None:
+    for note in plan.notes:
+        click.echo(f"\nNote: {printable('. '.join(note.splitlines()))}")
 
 
 def _print_backtest(what: str, result: Backtest) -> None:

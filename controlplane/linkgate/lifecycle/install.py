@@ -11,6 +11,7 @@ from linkgate.lifecycle import dependants, manifest, releases, scripts
 from linkgate.lifecycle.manifest import Manifest
 from linkgate.lifecycle.prerequisites import check_server, load_python
 from linkgate.lifecycle.starter import Starter, add_starter
+from linkgate.policy.versions import current_audit_warning
 
 _INSTALL_LOCK = int.from_bytes(b"linkgate")
 
@@ -24,6 +25,7 @@ class Installed:
     audit_problem: str | None
     repairs: list[str]
     starter: Starter | None = None
+    audit_warning: str | None = None
 
 
 def install(
@@ -94,6 +96,7 @@ def _install(connection: Connection, starter: bool, audit_role: str | None) -> I
         scalar(connection, "SELECT audit_problem FROM linkgate.settings"),
         repairs + mended,
         starter_tables,
+        current_audit_warning(connection),
     )
 
 

@@ -14,6 +14,8 @@ from linkgate.lifecycle import manifest, scripts
 from linkgate.lifecycle.manifest import Drift
 from linkgate.lifecycle.releases import this_release
 from linkgate.plpython.rules.names import INTERNAL_ROLES, split_table_name
+from linkgate.plpython.rules.policy import parse
+from linkgate.plpython.rules.policy.audit_warning import audit_warning
 
 
 @dataclass(frozen=True)
@@ -154,10 +156,7 @@ def _read_audit(connection: Connection, found: Status, mode: str) -> None:
         durable = mode == "durable" or (mode == "auto" and row["proven"])
         found.audit = "durable" if durable else "transactional"
         if mode == "auto" and not durable:
-            found.warnings.append(
-                "Audit is transactional, so a writer that rolls back loses its audit rows. "
-                f"Mend this and run `linkgate install`: {row['audit_problem']}"
-            )
+            found.warnings += filter(None, [audit_warning(parse({}), row["audit_problem"])])
         elif not durable or found.subscriber:
             return
         elif not row["here"]:

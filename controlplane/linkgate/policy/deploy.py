@@ -10,7 +10,7 @@ from linkgate.plpython.rules.link_keys import literal
 from linkgate.plpython.rules.names import is_storable
 from linkgate.plpython.rules.policy import Policy
 from linkgate.plpython.rules.policy.changes import Change
-from linkgate.policy.versions import current_version, read_version
+from linkgate.policy.versions import current_audit_warning, current_version, read_version
 
 _SCRIPT = """\
 -- Deploys a linkgate policy, whole or not at all. Run it as a member of linkgate_admin.
@@ -46,6 +46,7 @@ class Deployed:
     amendment: bool
     changes: list[Change]
     to_adopt: list[str]  # newly guarded tables that have rows
+    audit_warning: str | None = None
 
 
 def deploy(
@@ -74,6 +75,7 @@ def deploy(
             result["amendment"],
             [Change(**change) for change in result["changes"]],
             _guarded_with_rows(connection) if result["changed"] else [],
+            current_audit_warning(connection),
         )
 
     return with_lock_retries(connection, work, patience)

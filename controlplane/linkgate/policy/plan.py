@@ -18,7 +18,7 @@ from linkgate.plpython.rules.policy.changes import Change, changes
 from linkgate.plpython.rules.verdict import Rules
 from linkgate.policy import cases
 from linkgate.policy.backtest import Backtest, backtest
-from linkgate.policy.versions import current_version, read_version
+from linkgate.policy.versions import current_audit_warning, current_version, read_version
 
 RECENT = timedelta(days=7)
 LIMIT = 100_000
@@ -72,7 +72,8 @@ def _plan(
     current = read_version(connection, version).policy if version else None
     differences = changes(current, policy)
     if not differences:
-        return Plan(version, [], False, [], [], [], Backtest(0, 0, []), Backtest(0, 0, []))
+        notes = list(filter(None, [current_audit_warning(connection)]))
+        return Plan(version, [], False, [], notes, [], Backtest(0, 0, []), Backtest(0, 0, []))
     preview = scalar(
         connection, "SELECT linkgate._preview_policy(%s)", [json.dumps(policy.document)]
     )

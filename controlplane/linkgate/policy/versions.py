@@ -9,6 +9,7 @@ from typing import Any
 from linkgate.database import Connection, records, scalar
 from linkgate.errors import BadInput, Refused
 from linkgate.plpython.rules.policy import Policy, PolicyError, parse
+from linkgate.plpython.rules.policy.audit_warning import audit_warning
 from linkgate.plpython.rules.policy.changes import Change
 from linkgate.policy.file import to_toml
 
@@ -86,3 +87,9 @@ def read_version(connection: Connection, number: int | None = None) -> Version:
 
 def _version(row: dict[str, Any]) -> Version:
     return Version(**{**row, "changes": [Change(**change) for change in row["changes"]]})
+
+
+def current_audit_warning(connection: Connection) -> str | None:
+    """For the policy in force, or the defaults, as the last deploy or install found the server."""
+    policy = read_version(connection).policy if current_version(connection) else parse({})
+    return audit_warning(policy, scalar(connection, "SELECT audit_problem FROM linkgate.settings"))

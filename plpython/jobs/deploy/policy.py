@@ -19,6 +19,7 @@ from ...pg.errors import (
 )
 from ...pg.second_connection import ConnectionDown, SecondConnection
 from ...rules.policy import Policy, PolicyError, Table, parse
+from ...rules.policy.audit_warning import audit_warning
 from ...rules.policy.changes import Change, changes
 from ...store import fences, lineage, policies
 from ...store.layout import Layout
@@ -57,7 +58,8 @@ def deploy(
             "\n".join(loosened),
         )
 
-    _prove_audit(db, policy)
+    if warning := audit_warning(policy, _prove_audit(db, policy)):
+        db.plpy.warning(f"linkgate: {warning}")
     summary = put_in_force(db, before, policy, differences, reason, source)
     _change_tables(db, before.policy.tables if before else {}, policy.tables)
     return {**summary, "changed": True}
@@ -102,6 +104,8 @@ def installed(db: Backend, release: str | None) -> list[str]:
         _prove_audit(db, deployed.policy, installing=True)
         for table in deployed.policy.tables.values():
             repairs += guarding.repair(db, table)
+    else:
+        db.query("UPDATE linkgate.settings SET audit_problem = $1", audit_problem(db))
     return repairs
 
 
@@ -238,7 +242,7 @@ def require_audit(db: Backend, policy: Policy, installing: bool = False) -> str 
     return problem
 
 
-def _prove_audit(db: Backend, policy: Policy, installing: bool = False) -> None:
+def _prove_audit(db: Backend, policy: Policy, installing: bool = False) -> str | None:
     problem = require_audit(db, policy, installing)
     db.query(
         "UPDATE linkgate.settings SET audit_problem = $1, audit_proven_on ="
@@ -246,3 +250,4 @@ def _prove_audit(db: Backend, policy: Policy, installing: bool = False) -> None:
         problem,
         problem is None and policy.gate.audit != "transactional",
     )
+    return problem

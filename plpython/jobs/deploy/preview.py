@@ -8,6 +8,7 @@ from ...pg.errors import CANNOT_GUARD, NOT_ALLOWED, GateError
 from ...rules.calibration.succession import band_keys, succeed
 from ...rules.names import ENTITIES
 from ...rules.policy import GATE_FIELDS, Table
+from ...rules.policy.audit_warning import audit_warning
 from ...store import lineage, policies
 from ...store.calibration_state import StoredState
 from ...store.layout import Layout
@@ -42,7 +43,8 @@ def preview(db: Backend, document: str | None) -> dict[str, Any]:
             return False
         return True
 
-    check(deploy.require_audit, db, policy)
+    warnings: list[str | None] = []
+    check(lambda: warnings.append(audit_warning(policy, deploy.require_audit(db, policy))))
     tables, unfit = before.tables if before else {}, []
     for name in sorted(tables.keys() | policy.tables.keys()):
         old, new = tables.get(name), policy.tables.get(name)
@@ -68,7 +70,8 @@ def preview(db: Backend, document: str | None) -> dict[str, Any]:
         "factors_after": factors(band_keys(policy)),
         "unfit": unfit,
         "obstacles": [each.fields() for each in problems if each.sqlstate != NOT_ALLOWED],
-        "cautions": [each.fields() for each in cautions],
+        "cautions": [each.fields() for each in cautions]
+        + [{"message": each} for each in warnings if each],
     }
 
 

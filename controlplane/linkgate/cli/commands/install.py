@@ -6,7 +6,7 @@ import click
 
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable
-from linkgate.cli.policy_output import starter_lines
+from linkgate.cli.policy_output import starter_lines, warn_of_audit
 from linkgate.lifecycle.install import install
 
 
@@ -29,6 +29,7 @@ def command(starter: bool, audit_role: str | None, as_json: bool) -> None:
       linkgate install --starter
     """
     result = install(database(), starter, audit_role)
+    warn_of_audit(result)
     if as_json:
         print_json(asdict(result))
         return
@@ -42,9 +43,3 @@ def command(starter: bool, audit_role: str | None, as_json: bool) -> None:
         click.echo("No table is guarded yet. Next: `linkgate policy init`.")
     else:
         click.echo(f"Policy version {result.policy_version} is in force.")
-    if result.audit_problem:
-        click.echo(
-            "Warning: durable audit does not work here, so a writer that rolls back loses its "
-            f"audit rows: {printable(result.audit_problem)}",
-            err=True,
-        )

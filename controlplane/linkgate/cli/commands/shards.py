@@ -10,7 +10,7 @@ import click
 
 from linkgate.cli.options import json_option, patience_option
 from linkgate.cli.output import print_json, printable, progress
-from linkgate.cli.policy_output import print_changes, starter_lines
+from linkgate.cli.policy_output import audit_lines, print_changes, starter_lines
 from linkgate.cli.shard_options import open_fleet
 from linkgate.database import connect
 from linkgate.errors import LinkgateError, Refused
@@ -92,12 +92,11 @@ def install(starter: bool, audit_role: str | None, path: Path, as_json: bool) ->
 
     def lines(result: Installed) -> list[str]:
         state = "installed" if result.code_changed else "already installed"
-        warnings = [f"Warning: durable audit does not work: {result.audit_problem}"]
         return [
             f"{state}, code {result.code_hash[:12]}",
             *(f"Repaired: {each}" for each in result.repairs),
             *starter_lines(result),
-            *warnings[: bool(result.audit_problem)],
+            *audit_lines(result),
         ]
 
     _report(rollout.install_shards(open_fleet(path), starter, audit_role), as_json, lines)
@@ -154,6 +153,7 @@ def deploy(
         return [
             f"{verb if result.changed else 'already has it, as'} version {result.version}",
             *(f"has rows to judge: linkgate adopt {shlex.quote(t)}" for t in result.to_adopt),
+            *audit_lines(result),
         ]
 
     changed = next((each.value for each in attempts if each.value and each.value.changed), None)
