@@ -43,6 +43,8 @@ COLUMNS = """
 BOUND_TO_SUBMIT = """
     CREATE FUNCTION public.send(link jsonb) RETURNS jsonb
     RETURN linkgate.submit('db2.entity_links', link);
+    CREATE PROCEDURE public.send_all(links jsonb)
+    BEGIN ATOMIC SELECT linkgate.submit_many('db2.entity_links', links); END;
     CREATE VIEW public.sent WITH (security_barrier) AS
     SELECT linkgate.submit_many('db2.entity_links', '[1]') AS report"""
 
@@ -124,6 +126,8 @@ def test_it_takes_the_migrations_that_came_later_and_a_repeat_does_nothing(upgra
 
 def test_what_users_bound_to_submit_still_works(db):
     assert scalar(db, "SELECT public.send(%s)", [Jsonb(claim(9001))])["status"] == "PASSED"
+    db.execute("CALL public.send_all(%s)", [Jsonb([claim(9002)])])
+    assert stored(db, 9002)
     assert scalar(db, "TABLE public.sent")["reason"] == "invalid_fields"
     options = "SELECT reloptions FROM pg_class WHERE relname = 'sent'"
     assert scalar(db, options) == ["security_barrier=true"]

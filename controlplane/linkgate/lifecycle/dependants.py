@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from psycopg import errors
 
-from linkgate.database import Connection
+from linkgate.database import Connection, scalar
 from linkgate.errors import Refused
 
 _DEPENDENCIES_SQL = """
@@ -34,33 +34,47 @@ _VIEWS_SQL = f"""
         SELECT ev_class FROM pg_rewrite JOIN ({_DEPENDENCIES_SQL}) AS each
           ON classid = 'pg_rewrite'::regclass AND objid = oid)
     ORDER BY 1"""
+_FUNCTIONS_SQL = f"""
+    SELECT oid::regprocedure::text, pg_get_functiondef(oid), pg_get_function_sqlbody(oid)
+    FROM pg_proc WHERE prosqlbody IS NOT NULL AND oid IN (
+        SELECT objid FROM ({_DEPENDENCIES_SQL}) AS each WHERE classid = 'pg_proc'::regclass)
+    ORDER BY 1"""
 
 
-class View(NamedTuple):
+class Dependant(NamedTuple):
     name: str
-    options: str
-    query: str
-    nulls: str
-    is_the_gates: bool
+    definition: str
+    stub: str  # the same object, using nothing
+    is_the_gates: bool = False
 
 
-def set_aside(connection: Connection) -> list[View]:
-    """Views outside the schema let go of linkgate's objects. As they are replaced and not dropped,
-    they keep their owners, grants, comments and dependants."""
-    views = [View(*row) for row in connection.execute(_VIEWS_SQL)]
-    for view in views:
-        connection.execute(f"CREATE OR REPLACE VIEW {view.name} AS SELECT {view.nulls}".encode())
-    return views
+def set_aside(connection: Connection) -> list[Dependant]:
+    """Views and SQL functions outside the schema let go of linkgate's objects. As they are replaced
+    and not dropped, they keep their owners, grants, comments and dependants."""
+    found = []
+    for name, options, query, nulls, is_the_gates in connection.execute(_VIEWS_SQL):
+        head = f"CREATE OR REPLACE VIEW {name}"
+        whole, stub = f"{head} {options} AS {query}", f"{head} AS SELECT {nulls}"
+        found.append(Dependant(f"view {name}", whole, stub, is_the_gates))
+    for name, whole, body in connection.execute(_FUNCTIONS_SQL):
+        stub = whole.rstrip().removesuffix(body.rstrip()) + "AS ''"
+        found.append(Dependant(f"function {name}", whole, stub))
+    checks = scalar(connection, "SHOW check_function_bodies")
+    connection.execute("SET LOCAL check_function_bodies = off")
+    for each in found:
+        connection.execute(each.stub.encode())
+    connection.execute("SELECT set_config('check_function_bodies', %s, true)", [checks])
+    return found
 
 
-def put_back(connection: Connection, views: Iterable[View]) -> None:
-    for name, options, query, _, is_the_gates in views:
+def put_back(connection: Connection, dependants: Iterable[Dependant]) -> None:
+    for name, definition, _, is_the_gates in dependants:
         try:
             with connection.transaction():
-                connection.execute(f"CREATE OR REPLACE VIEW {name} {options} AS {query}".encode())
+                connection.execute(definition.encode())
         except errors.ProgrammingError as error:
             if not is_the_gates:  # the end of the install repairs those
-                raise _in_the_way([f"view {name} ({error.diag.message_primary})"]) from None
+                raise _in_the_way([f"{name} ({error.diag.message_primary})"]) from None
 
 
 def drop(connection: Connection, names: Iterable[str]) -> None:

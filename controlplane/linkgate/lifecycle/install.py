@@ -136,13 +136,13 @@ def _apply_release(connection: Connection, exists: bool, audit_role: str | None)
         _create_schema(connection)
     applied = _migrate(connection)
     obsolete = _obsolete(connection, wanted) if wanted else []
-    views = dependants.set_aside(connection) if obsolete else []
+    aside = dependants.set_aside(connection) if obsolete else []
     dependants.drop(connection, obsolete)
     if audit_role is not None:
         connection.execute("UPDATE linkgate.settings SET audit_role = nullif(%s, '')", [audit_role])
     for script in scripts.definitions():
         _apply(connection, script)
-    dependants.put_back(connection, views)
+    dependants.put_back(connection, aside)
     _apply(connection, scripts.script("event_triggers.sql"))
     return applied
 
