@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from .gate.gate import Gate
 
 _CLIENT_JOBS = {
-    **dict.fromkeys(("submit", "submit_many", "check", "assess"), "clients.links"),
+    **dict.fromkeys(("submit", "submit_many", "check", "assess", "ranks"), "clients.links"),
     **dict.fromkeys(("submit_staged", "check_staged", "describe"), "clients.bulk"),
+    "withdraw": "review.withdrawals",
     "entity": "entities.lookup",
     "entity_conflicts": "entities.conflicts",
 }

@@ -6,10 +6,11 @@ GRANT EXECUTE ON FUNCTION
     linkgate._load, linkgate._answer, linkgate._call_as_client, linkgate._as_owner,
     linkgate._cascading, linkgate._key_text, linkgate.submit, linkgate.submit_many,
     linkgate.submit_staged, linkgate.check, linkgate.check_staged, linkgate.describe,
-    linkgate.assess, linkgate.run_decisions, linkgate.run_summary
+    linkgate.ranks, linkgate.withdraw, linkgate.assess, linkgate.run_decisions, linkgate.run_summary
 TO PUBLIC;
 
 -- The gate's own roles
+GRANT SELECT (link_table, link_key) ON linkgate.known_false TO linkgate_publisher;
 GRANT EXECUTE ON FUNCTION linkgate._as_superuser TO linkgate_owner;
 
 -- The role that `install --audit-role` chose for durable audit's connection
@@ -77,10 +78,13 @@ GRANT SELECT ON linkgate.shard TO PUBLIC;
 -- Review
 GRANT EXECUTE ON FUNCTION
     linkgate.approve, linkgate.reject, linkgate.retract, linkgate.reinstate, linkgate.promote,
-    linkgate.retract_item, linkgate.spot_check
+    linkgate.retract_item, linkgate.spot_check, linkgate.confirm, linkgate.unconfirm,
+    linkgate.rivals, linkgate.decide_outcomes, linkgate.plan_reconcile, linkgate.reconcile_batch,
+    linkgate.reconcile_links, linkgate._calibrate_to_reconcile
 TO linkgate_reviewer, linkgate_admin;
 GRANT SELECT ON
-    linkgate.review_queue, linkgate.db1_links, linkgate.stored_claims, linkgate.retracted_links
+    linkgate.review_queue, linkgate.db1_links, linkgate.stored_claims, linkgate.retracted_links,
+    linkgate.link_claims, linkgate.known_false_links
 TO linkgate_reviewer;
 
 -- Auditors and admins read everything.

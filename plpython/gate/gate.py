@@ -11,9 +11,10 @@ from ..pg.errors import RETRY, GateError
 from ..store import fences, lineage
 from ..store.audit import Audit
 from ..store.layout import name_of
-from ..store.retractions import Retractions
+from ..store.marks import MARKS_SQL, Marks
 from .epoch import Epoch
 from .judge import Judge
+from .refusals import Refusals
 from .statement import Errand, Statement
 from .writer import Writer
 
@@ -23,7 +24,7 @@ _SESSION_SQL = f"""
            date_part('epoch', now()) AS transaction,
            date_part('epoch', statement_timestamp()) AS message,
            current_setting('transaction_isolation') NOT LIKE 'read%' AS old_snapshot,
-           EXISTS (SELECT FROM linkgate.retractions WHERE link_table = $1) AS has_retractions
+           EXISTS (SELECT FROM {MARKS_SQL} WHERE link_table = $1) AS has_marks
     FROM linkgate.settings
 """
 _IS_SUBSCRIPTION_SQL = (
@@ -52,7 +53,7 @@ class Gate:
         if self._is_subscription and self._is_replicating():
             return
         try:
-            self._begin(td["args"][0])
+            self._begin(td["args"][0], td["event"])
         except GateError as error:
             raise self.db.raised(error) from None
 
@@ -79,12 +80,12 @@ class Gate:
         """What the table's finish trigger needs to know. With no time, it has nothing to do."""
         if self._is_subscription and self._is_replicating():
             return None, "", False, False
+        statement = self._statement(table)
         try:
             self.audit.flush()
+            self._open[table].pop().finish()
         except GateError as error:
             raise self.db.raised(error) from None
-        statement = self._statement(table)
-        self._open[table].pop().finish()
         return (
             lineage.now(),
             statement.writer.members,
@@ -140,7 +141,7 @@ class Gate:
     def is_writing(self, table: str) -> bool:
         return bool(self._open[table])
 
-    def _begin(self, table: str) -> None:
+    def _begin(self, table: str, operation: str = "UPDATE") -> None:
         epoch, session = self.refresh(table), self._session
         judge, depth = epoch.judge(table), session["depth"]
         if not self._ids_are_fresh:
@@ -150,11 +151,12 @@ class Gate:
         if session["old_snapshot"] and fences.is_hidden(self.db, next_policy):
             message = "a new policy was deployed after this transaction began"
             raise GateError(RETRY, message, "Retry it.")
-        retractions = Retractions(self.db, judge.layout, session["has_retractions"])
+        marks = Marks(self.db, judge.layout, session["has_marks"])
         errand = self._errands.get((table, depth))
+        refusals = Refusals(self.audit, self.writer, errand.decisions if errand else None)
         self._drop_deeper(table, depth)
         self._open[table].append(
-            Statement(judge, self.writer, self.audit, retractions, depth, errand)
+            Statement(judge, operation, depth, self.writer, marks, refusals, errand)
         )
 
     def _statement(self, table: str) -> Statement:

@@ -3,12 +3,15 @@
 import re
 from functools import lru_cache
 from time import time
+from typing import Any
 
 from ..pg.backend import Backend, Row
 from ..rules.claims import Claim, age_errors, field_errors, flag_errors, unix_seconds, wrong
 from ..rules.evidence import Weighing
+from ..rules.evidence.reader import total_weight
+from ..rules.rivals import Contender
 from ..rules.verdict import BLOCK, Rules, Stored, Verdict
-from ..store.layout import Layout
+from ..store.layout import Key, Layout
 from .rows import Decision, LinkRows
 from .writer import Writer
 
@@ -25,6 +28,8 @@ class Judge:
         self.rows = LinkRows(db, layout, epoch, policy_version)
         self._roles = {name: m.roles for name, m in rules.policy.matchers.items() if m.roles}
         self._has_raw_json = layout.columns[self.column["evidence"]].type == "json"
+        self._identity, self._is_symmetric = layout.table.identity, layout.table.symmetric
+        self._keeps_best = layout.table.keep == "best"
         self._reviewed, self._flag = self.column["last_reviewed"], self.column["requires_review"]
         # Keys and weights vary without end, but verdicts repeat.
         self._decide = lru_cache(_CACHED_CASES)(self._decide_valid)
@@ -49,9 +54,11 @@ class Judge:
         errors += age_errors(unix_seconds(row[self._reviewed]), now, limits)
         if type(row[self._flag]) is not bool:
             errors += flag_errors(row[self._flag])
-        for name in self.layout.table.key:
+        for name in self._identity:
             if row[name] is None:
                 errors.append(wrong(name, None, "given, as part of the link's key"))
+        if self._is_symmetric and not errors and self.layout.joins_itself(self.db, row):
+            errors.append(f"{self.layout.table.ends[1][0]}: is the same record as the other end")
         if writer and matcher in self._roles:
             errors += writer.role_errors(matcher, self._roles[matcher])
         if self._has_raw_json:
@@ -71,6 +78,34 @@ class Judge:
         """What a stored row's raw claim would earn as a new link."""
         return self.appraise(stored, self.rows.claimed(stored))
 
+    def history(self, stored: Row, claim: Claim) -> Stored:
+        """The stored row, as far as it bears on this claim."""
+        history = self.rows.history(stored)
+        if self._keeps_best and history.tier:
+            kept = self.rows.claimed(stored)
+            if kept.matcher != claim.matcher:
+                score = self.rules.calibrated(kept.matcher, kept.context, kept.score)
+                return history._replace(to_beat=score)
+        return history
+
+    def contender(self, key: tuple[Any, ...], seats: tuple[str, ...], claim: Claim) -> Contender:
+        score = self.rules.calibrated(claim.matcher, claim.context, claim.score)
+        weight = total_weight(claim.evidence)
+        return Contender(key, seats, claim.matcher, claim.score, weight, score)
+
+    def stored_contender(self, row: Row) -> Contender:
+        identity = self.layout.identity_of(self.db, row)
+        key = tuple(identity[name] for name in self.layout.table.key)
+        contender = self.contender(key, self.layout.seats(identity), self.rows.claimed(row))
+        return contender._replace(stored=True, confirmed=self.rows.history(row).confirmed)
+
+    def key(self, contender: Contender) -> Key:
+        return dict(zip(self.layout.table.key, contender.key, strict=True))
+
+    def shown(self, contender: Contender) -> dict[str, Any]:
+        members = ("matcher", "claimed_score", "score", "stored")
+        return {"key": self.key(contender), **{name: getattr(contender, name) for name in members}}
+
     def _decide_valid(
         self,
         score: int,
@@ -82,7 +117,7 @@ class Judge:
     ) -> tuple[Verdict, Row]:
         verdict = self.rules.decide(score, tier, matcher, context, weighing)
         if stored:
-            verdict = self.rules.against(verdict, stored)
+            verdict = self.rules.against(verdict, stored, score)
         columns = self.rows.first_version(score, tier, verdict) if verdict.step else {}
         if columns and not stored:  # PostgreSQL parses each value again, so none is repeated
             for field, claimed in (("confidence_score", score), ("confidence_tier", tier)):

@@ -1,17 +1,14 @@
-"""What is said and kept of a decision: its report, its audit row and its review item."""
+"""What is said and kept of a decision: its report, its audit row and its event."""
 
 from functools import lru_cache
-from hashlib import sha256
 from typing import Any
 
 from ..pg.backend import Row
 from ..pg.json_text import (
-    bounded,
     evidence_json,
     json_member,
     json_members,
     json_object,
-    plain,
     row_members,
     to_json,
 )
@@ -19,28 +16,40 @@ from ..rules import reports
 from ..rules.claims import Claim
 from ..rules.lineage.events import audit_digest
 from ..rules.policy import GATE_FIELDS
-from ..rules.verdict import BLOCK, HOLD, STAGE, Verdict
-from ..store import lineage, review_items
+from ..rules.verdict import BLOCK, HOLD, KEEP, PASS, STAGE, Verdict
+from ..store import lineage
 from ..store.audit import Attempt
 from .judge import Judge
 from .rows import Decision
 from .writer import Writer
 
-_EVENT_KINDS = {BLOCK: "block", STAGE: "stage", HOLD: "hold"}
+_EVENT_KINDS = {BLOCK: "block", STAGE: "stage", HOLD: "hold", KEEP: "block"}
 _CACHED_REFUSALS = 5000
 
 
 def report(judge: Judge, decision: Decision) -> dict[str, Any]:
-    row, claim, verdict, at, item = decision
-    return _report(judge, claim, verdict, at, item) | {"key": judge.layout.key_of(judge.db, row)}
+    row, claim, verdict, at, item, rival, known_false = decision
+    result = _report(judge, claim, verdict, at, item)
+    result["key"] = judge.layout.key_of(judge.db, row)
+    if rival and not judge.layout.hides_rows(judge.db):
+        result["rival"] = rival
+    if known_false and verdict.action is PASS:
+        result["flags"].append("known_false")
+        result["next_step"] = reports.KNOWN_FALSE
+    return result
 
 
 def attempt(
-    judge: Judge, writer: Writer, decision: Decision, *purpose: str, attempted: str | None = None
+    judge: Judge,
+    writer: Writer,
+    decision: Decision,
+    *purpose: str,
+    attempted: str | None = None,
+    key: str | None = None,
 ) -> Attempt:
     """A refused write's audit row and event. `attempted` stands in for the row, as JSON."""
-    row, claim, verdict, at, item = decision
-    key = to_json(judge.layout.key_of(judge.db, row))
+    row, claim, verdict, at, item, rival, _ = decision
+    key = key or to_json(judge.layout.key_of(judge.db, row))
     evidence = evidence_json(claim.evidence, known_valid=verdict.step is not None)
     if attempted is None:
         column, values = judge.column, row.copy()
@@ -54,6 +63,10 @@ def attempt(
     else:
         without_evidence = Claim(claim.score, claim.tier, None, *claim[3:])
         told, logged = _shared_members(judge, without_evidence, verdict, 0, None, purpose)
+    if rival:
+        named = f'"rival":{to_json(rival)}'
+        logged = f"{logged},{named}"
+        told = told if judge.layout.hides_rows(judge.db) else f"{told},{named}"
     told = json_object(told, f'"key":{key}')
     body = [logged, f'"audit":"{audit_digest(told, attempted)}"', writer.members]
     return Attempt(
@@ -69,47 +82,6 @@ def attempt(
         told,
         attempted,
     )
-
-
-def hold(judge: Judge, old: Row, decision: Decision) -> int:
-    """Make the attempt its link's proposal. Needs the owner's rights, and the row locked."""
-    row, claim, verdict, *_ = decision
-    fields = set(judge.column.values())
-    proposal = {
-        **_claim_and_verdict(judge, claim, verdict),
-        "last_reviewed": row[judge.column["last_reviewed"]],
-        "columns": {
-            name: {"from": plain(old[name]), "to": plain(value)}
-            for name, value in row.items()
-            if name not in fields and plain(value) != plain(old[name])
-        },
-    }
-    members = {
-        "reason": verdict.reason,
-        "cause": judge.rows.cause(old, claim, verdict) or "claim",
-        "version": old[judge.column["link_version"]],
-    }
-    evidence = evidence_json(claim.evidence, known_valid=True)
-    text = json_object(json_members(proposal), json_member("evidence", evidence))
-    return review_items.enqueue(judge.db, judge.name, _key(judge, row), members, text)
-
-
-def legacy(judge: Judge, decision: Decision) -> None:
-    """Log and queue a row that failed adoption. Needs the owner's rights."""
-    row, claim, verdict, *_ = decision
-    db, key = judge.db, _key(judge, row)
-    stored = {
-        "confidence_score": claim.score,
-        "confidence_tier": claim.tier,
-        "match_method": claim.method,
-        "matcher": claim.matcher,
-        "context": claim.context,
-        "evidence": claim.evidence and sha256(claim.evidence.encode()).hexdigest(),
-    }
-    body = {"reason": verdict.reason, "errors": bounded(list(verdict.errors)), "version": 1}
-    lineage.append(db, "legacy", {**body, "stored": stored}, judge.name, key)
-    if review_items.item_of(db, judge.name, key) is None:
-        review_items.enqueue(db, judge.name, key, {"reason": verdict.reason, "cause": "adoption"})
 
 
 def _report(
@@ -132,7 +104,7 @@ def _members(
     """Those of a refusal's report and of its event that do not name the link."""
     body: dict[str, Any] = {"reason": verdict.reason}
     if verdict.step:
-        body |= _claim_and_verdict(judge, claim, verdict, *purpose)
+        body |= claim_and_verdict(judge, claim, verdict, *purpose)
     else:  # no claimed_score or stamp gives these
         body |= {"attempted_score": claim.score, "policy_version": judge.policy_version}
     return json_members(_report(judge, claim, verdict, at, item)), json_members(body)
@@ -142,7 +114,7 @@ def _members(
 _shared_members = lru_cache(_CACHED_REFUSALS)(_members)
 
 
-def _claim_and_verdict(
+def claim_and_verdict(
     judge: Judge, claim: Claim, verdict: Verdict, *purpose: str
 ) -> dict[str, Any]:
     """The members of an event that give a valid claim, but for its evidence."""

@@ -13,9 +13,10 @@ from ..pg.errors import GateError
 from ..pg.json_text import to_json
 from ..rules.claims import CLAIMED_FIELDS, Claim, same_claim
 from ..rules.policy import GATE_FIELDS
+from ..rules.stories import REVIEWED
 from ..rules.verdict import Stored, Verdict, with_improvement
 from ..store.earlier_claims import EarlierClaims
-from ..store.layout import Layout
+from ..store.layout import Key, Layout
 
 LEGACY = "[]"
 
@@ -26,6 +27,8 @@ class Decision(NamedTuple):
     verdict: Verdict
     at: float  # Unix seconds
     item: int | None = None  # the review item that it opened or joined
+    rival: Key | None = None  # the link that stopped it
+    known_false: bool = False
 
 
 class LinkRows:
@@ -58,9 +61,15 @@ class LinkRows:
 
     def history(self, row: Row) -> Stored:
         score, tier, hold = self._history(row)
-        if not self.has_verdict(row):
-            score = tier = None
-        return Stored(score, tier, hold is not None)
+        stamp = row[self._stamp]
+        if stamp in (None, LEGACY):
+            return Stored(None, None, hold is not None)
+        return Stored(score, tier, hold is not None, stamp.endswith('"confirmed"]'))
+
+    def purpose(self, row: Row) -> str | None:
+        """Why linkgate itself stored the row's verdict, if it did."""
+        last = json.loads(row[self._stamp])[-1] if self.has_verdict(row) else None
+        return last if last in REVIEWED else None
 
     def repeats(self, old: Row, claim: Claim, verdict: Verdict) -> bool:
         """Whether the claim and its verdict are the stored ones."""

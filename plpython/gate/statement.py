@@ -4,26 +4,22 @@ No passing claim is remembered here, as errors and nested writes would lose or i
 table's finish trigger (sql/templates/finish.sql) logs those from the transition table.
 """
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import time
 
 from ..pg.backend import Row
-from ..pg.errors import BLOCKED, GateError
-from ..pg.json_text import to_json
-from ..rules.claims import Claim, age_errors, flag_errors, unix_seconds
-from ..rules.evidence import Weighing
-from ..rules.verdict import BLOCK, HOLD, PASS, STAGE, Verdict, retracted
-from ..store.audit import Audit
-from ..store.retractions import Retractions
-from . import records, updates
+from ..rules.claims import age_errors, flag_errors, unix_seconds
+from ..rules.verdict import BLOCK, HOLD, KEEP, PASS, STAGE, Verdict
+from ..store import stored_links
+from ..store.marks import Marks
+from . import items
 from .judge import Judge
+from .refusals import Refusals
+from .rivals import Rivals
 from .rows import Decision
-from .updates import Insert
+from .updates import Updates
 from .writer import Writer
-
-WARNINGS_IN_A_STATEMENT = 5
 
 
 @dataclass
@@ -31,7 +27,7 @@ class Errand:
     """A statement that linkgate runs itself. This lives in Python, where SQL cannot forge one."""
 
     decide: "Callable[[Statement, Row | None, Row], Row | None] | None" = None  # in place of judge
-    removals: dict[str, str] = field(default_factory=dict)  # by key, why a link may be deleted
+    removals: set[str] = field(default_factory=set)  # the keys of links that it may delete
     decisions: list[Decision] = field(default_factory=list)  # in place of warnings and errors
 
 
@@ -40,100 +36,105 @@ class Statement:
 
     def __init__(
         self,
-        judge: Judge,
-        writer: Writer,
-        audit: Audit,
-        retractions: Retractions,
+        table: Judge,
+        operation: str,
         depth: int,
+        writer: Writer,
+        marks: Marks,
+        refusals: Refusals,
         errand: Errand | None,
     ) -> None:
-        self.table, self.writer, self.depth, self.errand = judge, writer, depth, errand
-        self.retractions, self._audit = retractions, audit
-        self._last_insert: Insert | None = None
-        self._refused: Counter[str] = Counter()  # by reason
-        self._refusals = 0
+        self.table, self.depth, self.writer, self.errand = table, depth, writer, errand
+        self.marks, self._refusals = marks, refusals
+        self.rivals = Rivals(table, marks)
+        self._has_others = table.layout.has_seats or marks.exist
+        self._updates = Updates(beside_an_update=operation == "INSERT")
+        self._to_flag: set[str] = set()
 
     def judge(self, old: Row | None, row: Row) -> Row | None:
         """The way of one row. `old` is None for an INSERT."""
-        table, now = self.table, time()
-        insert, self._last_insert = self._last_insert, None
+        table, now, errand = self.table, time(), self.errand
 
         # Read the claim.
         if old is None:
+            self._updates.last_insert = None
             claim, weighing = table.rows.claim_of(row), None
-        elif found := self._updated_claim(old, row, insert):
+        elif found := self._updates.read(table, old, row, errand.decisions if errand else []):
             row, claim, weighing = found
         else:
             return self._without_claim(old, row, now)
         weighing = weighing or table.rules.weigher.weigh(claim.evidence, now)
 
         # Look up the link's history, and judge.
-        stored = None if old is None else table.rows.history(old)
+        stored = None if old is None else table.history(old, claim)
         verdict, columns = table.verdict(row, claim, weighing, stored, now, self.writer)
-        if old is None and self.retractions.exist and verdict.step and self.retractions.has(row):
-            verdict = retracted(verdict)
+        decision = None
+        if self._has_others and verdict.step and not (stored and stored.tier):
+            decision, changes = self._among_others(old, Decision(row, claim, verdict, now))
+            row, verdict, columns = (
+                decision.row,
+                decision.verdict,
+                columns | changes if changes else columns,
+            )
 
         # Act. The finish trigger logs what is stored; a refusal is logged here.
         if old is not None:
-            return self.update(old, Decision(row, claim, verdict, now), columns)
+            return self.update(old, decision or Decision(row, claim, verdict, now), columns)
         if verdict.action is STAGE and table.layout.has_link(table.db, row):
             # A dropped row would never reach its upsert's update, which must hold the stored link.
             # With no stamp, it fails the statement if it is stored instead.
             columns = {**columns, table.column["link_stamp"]: None}
         elif verdict.action is not PASS:
-            self._refuse(Decision(row, claim, verdict, now))
+            self._refusals.refuse(table, decision or Decision(row, claim, verdict, now))
             return None
-        self._last_insert = (row, claim, weighing, verdict)
-        if self.errand:
-            self.errand.decisions.append(Decision(row, claim, verdict, now))
+        self._updates.last_insert = (row, claim, weighing, verdict)
+        if errand:
+            errand.decisions.append(decision or Decision(row, claim, verdict, now))
         return columns
+
+    def _among_others(self, old: Row | None, decision: Decision) -> tuple[Decision, Row]:
+        """For a link that is not published: what people have said of it, and its rivals."""
+        table = self.table
+        decision, changes, to_review = self.rivals.meet(decision, has_row=old is not None)
+        if old is not None and decision.rival:  # its row failed adoption, or is not adopted yet
+            decision = decision._replace(verdict=decision.verdict._replace(action=HOLD))
+        elif to_review:
+            decision, key = table.db.as_owner(lambda: items.challenge(table, decision, to_review))
+            self._to_flag.update(filter(None, [key]))
+        return decision, changes
 
     def update(self, old: Row, decision: Decision, columns: Row, *purpose: str) -> Row | None:
         """Act on the verdict for a stored link. `columns` would store it."""
-        table, rows = self.table, self.table.rows
-        claim, verdict = decision.claim, decision.verdict
+        table, rows, column = self.table, self.table.rows, self.table.column
+        row, claim, verdict = decision[:3]
         if verdict.action is PASS:
             if self.errand:
                 self.errand.decisions.append(decision)
-            repeats = rows.repeats(old, claim, verdict)
+            repeats = rows.repeats(old, claim, verdict) and not (
+                old[column["requires_review"]]  # claiming a withdrawn link again is news
+                and claim.matcher in items.story_of(table, row).withdrawn
+            )
             changes = rows.unchanged(old) if repeats else rows.next_version(old, columns)
-            reviewed = table.column["last_reviewed"]
-            changes[reviewed] = decision.row[reviewed]
+            changes[column["last_reviewed"]] = row[column["last_reviewed"]]
             return changes
-        self._forbid_cascade(old, decision, *purpose)
-        if verdict.action is BLOCK:
-            self._refuse(decision)
+
+        self._refusals.forbid_cascade(table, old, decision, *purpose)
+        if verdict.action is HOLD or verdict.reason == "disagreement":
+            decision = table.db.as_owner(lambda: items.propose(table, old, decision, not purpose))
+        self._refusals.refuse(table, decision, *purpose)
+        if decision.verdict.action is BLOCK:
             return None
-        item = table.db.as_owner(lambda: records.hold(table, old, decision))
-        self._refuse(decision._replace(item=item), *purpose)
-        return rows.as_stored(
-            old, {table.column["requires_review"]: True, table.column["link_hold"]: item}
-        )
+        changes = {column["requires_review"]: True} if decision.item else {}
+        if decision.verdict.action is not KEEP:
+            changes[column["link_hold"]] = decision.item
+        return rows.as_stored(old, changes)
 
     def finish(self) -> None:
-        if self._refusals > WARNINGS_IN_A_STATEMENT:
-            self.table.db.plpy.warning(
-                f"linkgate blocked or held {self._refusals} links in {self.table.name}",
-                detail=to_json(self._refused),
-                hint="linkgate.confidence_audit has each, with its report.",
-                sqlstate="01L02",
-            )
-
-    def _updated_claim(
-        self, old: Row, row: Row, insert: Insert | None
-    ) -> tuple[Row, Claim, Weighing | None] | None:
-        """The row and raw claim to judge, with their weighing if it is known. None for no claim."""
-        table = self.table
-        updates.require_same_key(table, old, row)
-        if insert and table.layout.same_key(table.db, insert[0], row):
-            inserted, raw, weighing, _ = insert
-            if self.errand:
-                self.errand.decisions.pop()
-            if claim := updates.upserted_claim(table, old, row, insert):
-                row = updates.with_time_of(table, inserted, old, row)
-                return row, claim, weighing if claim is raw else None
-        claim = updates.plain_claim(table, old, row)
-        return claim and (row, claim, None)
+        """Needs the owner's rights."""
+        self.rivals.write()
+        if self._to_flag:  # not sooner, as the statement itself might yet have come to those rows
+            stored_links.flag(self.table.db, self.table.layout, self._to_flag)
+        self._refusals.sum_up(self.table)
 
     def _without_claim(self, old: Row, row: Row, now: float) -> Row | None:
         """Only what the update changes is validated."""
@@ -147,49 +148,3 @@ class Statement:
             return table.rows.unchanged(old)
         verdict = Verdict(BLOCK, "invalid_fields", errors=tuple(errors))
         return self.update(old, Decision(row, table.rows.claimed(old), verdict, now), {})
-
-    def _refuse(self, decision: Decision, *purpose: str) -> None:
-        """Audit a block or a hold, and tell the client."""
-        table = self.table
-        attempt = records.attempt(table, self.writer, decision, *purpose)
-        self._audit.add(attempt)
-        if self.errand:
-            self.errand.decisions.append(decision)
-            return
-        self._refused[attempt.reason] += 1
-        self._refusals += 1
-        held = decision.verdict.action is HOLD
-        raises = table.layout.table.on_block == "reject" and not held
-        if not raises and self._refusals > WARNINGS_IN_A_STATEMENT:
-            return
-        self._audit.flush()  # a client is told of no block that could still be lost
-        message = (
-            f"linkgate {'held' if held else 'blocked'} a link in {table.name}: {attempt.reason}"
-        )
-        hint = records.report(table, decision)["next_step"]
-        if raises:
-            raise GateError(BLOCKED, message, hint, attempt.report)
-        table.db.plpy.warning(message, detail=attempt.report, hint=hint, sqlstate="01L01")
-
-    def _forbid_cascade(self, old: Row, decision: Decision, *purpose: str) -> None:
-        """Raises where a foreign key's action made this update. PostgreSQL would take the
-        skipped row for changed, and leave it pointing at nothing."""
-        table = self.table
-        constraint = table.db.scalar(
-            "SELECT linkgate._cascading($1::oid, $2) WHERE pg_trigger_depth() > 1",
-            table.layout.oid,
-            [name for name, value in decision.row.items() if value != old[name]],
-        )
-        if constraint is None:
-            return
-        attempt = records.attempt(table, self.writer, decision, *purpose)
-        self._audit.add(attempt)
-        self._audit.flush()
-        raise GateError(
-            BLOCKED,
-            f"linkgate refused the change that {constraint} cascades into {table.name}: "
-            f"{attempt.reason}",
-            "The change is a new claim. Settle any hold on the link, and send it again yourself "
-            "with the new value, before you remove or rename what it refers to.",
-            attempt.report,
-        )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from . import server_calls
 from .errors import RETRY, GateError
@@ -16,11 +16,17 @@ _MAX_PLANS = 500
 _USES_OF_A_PLAN = 1000
 # An old snapshot would show a former owner. currtid2 finds a row's latest version.
 _TABLE_OWNER_SQL = """
-    SELECT relowner::int8, relrowsecurity AND relforcerowsecurity AS forced,
+    SELECT relowner::int8, relrowsecurity AND relforcerowsecurity AS forced, relrowsecurity,
            current_setting('transaction_isolation') LIKE 'read%'
                OR currtid2('pg_catalog.pg_class', ctid) = ctid AS is_current
     FROM pg_class WHERE oid = $1::oid
 """
+
+
+class TableOwner(NamedTuple):
+    role: int
+    is_forced: bool  # to obey row-level security
+    has_row_security: bool
 
 
 class _Plan:
@@ -47,8 +53,7 @@ class Backend:
         self._sources = sources
         self._plans: dict[tuple[str, ...], _Plan] = {}
         self._plans_past_security: dict[tuple[str, ...], _Plan] = {}
-        # By oid: the owner, and whether it is forced to obey row-level security.
-        self._table_owners: dict[int, tuple[int, bool]] = {}
+        self._table_owners: dict[int, TableOwner] = {}  # by oid
         self._task: Callable[[], None] | None = None
 
     def template(self, name: str) -> str:
@@ -104,7 +109,7 @@ class Backend:
 
     def as_owner_of(self, table: int, task: Callable[[], T]) -> T:
         """For a user's table or types, which can run their owner's code. No row is hidden."""
-        owner, forced = self.owner_of(table)
+        owner, forced, _ = self.owner_of(table)
         if not forced:
             return server_calls.as_role(owner, task)
         # PostgreSQL would not plan a query again for this change alone.
@@ -114,12 +119,12 @@ class Backend:
         finally:
             self._plans = usual
 
-    def owner_of(self, table: int) -> tuple[int, bool]:
+    def owner_of(self, table: int) -> TableOwner:
         if table not in self._table_owners:
             rows = self.query_own(_TABLE_OWNER_SQL, table)
             if not (rows and rows[0]["is_current"]):
                 raise GateError(RETRY, "the table was altered during this transaction", "Retry it.")
-            self._table_owners[table] = rows[0]["relowner"], rows[0]["forced"]
+            self._table_owners[table] = TableOwner(*list(rows[0].values())[:3])
         return self._table_owners[table]
 
     def forget_owners(self) -> None:

@@ -47,7 +47,7 @@ def literal(text: str) -> str:
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
-def spelling(value: str, type: str, pinned: bool) -> str:
+def spelling(value: str, type: str, pinned: bool = False) -> str:
     # concat() prints through the type's output function; a cast could be a user's own code.
     if type == "enum":
         return f"pg_catalog.concat({value})"

@@ -13,6 +13,17 @@ _NEXT_STEPS = {
     "speculative": "The score is too low to store. The claim waits in DB1 for better evidence.",
     "weak_evidence": "The evidence is too weak for the stakes. The claim waits in DB1 for better "
     "evidence or a reviewer.",
+    "outranked": "A rival link for one of these records is at least as strong: see rival. The "
+    "claim waits in DB1.",
+    "conflict": "A weaker rival link is stored: see rival. The claim waits in DB1 until a reviewer "
+    "swaps them, or runs `linkgate reconcile`.",
+    "confirmed": "A reviewer has confirmed this link. The claim is recorded, and changes nothing.",
+    "weaker_claim": "The link is stored with another matcher's claim, which is at least as strong. "
+    "This one is recorded beside it.",
+    "disagreement": "The link is stored with another matcher's stronger claim. This one is "
+    "recorded, and a reviewer is asked which is right.",
+    "rejected": "A reviewer has rejected this proposal before, so the stored link stays. Only a "
+    "much lower score, or new evidence against the link, opens a new item.",
 }
 _HELD_BECAUSE = {
     "pending_review": "An earlier hold is still open; this claim is now its proposal.",
@@ -20,8 +31,11 @@ _HELD_BECAUSE = {
     "verified_downgrade": "A VERIFIED link would lose its tier.",
     "speculative": "The score is too low to store.",
     "weak_evidence": "The evidence is too weak for the stakes.",
+    "outranked": "A rival link for one of these records is at least as strong.",
+    "conflict": "A weaker rival link is stored.",
 }
 REASONS = (*{**_NEXT_STEPS, **_HELD_BECAUSE}, "tier_mismatch")
+KNOWN_FALSE = "It is stored but not published: its latest outcome is a failure. A reviewer decides."
 
 
 def report(rules: Rules, claim: Claim, verdict: Verdict, now: float) -> dict[str, Any]:

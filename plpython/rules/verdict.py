@@ -5,6 +5,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from .calibration.factors import FactorTable, Step
+from .calibration.scopes import ONE
 from .claims import PROBABLE, SPECULATIVE, VERIFIED, Claim, field_errors, tier_of
 from .evidence import Weigher, Weighing
 from .policy import Policy
@@ -19,9 +20,10 @@ class Action(str, Enum):
     BLOCK = "blocked"
     STAGE = "staged"  # in DB1
     HOLD = "held"  # for review, with the stored link unchanged
+    KEEP = "recorded"  # beside the stored link, which stays as it is
 
 
-PASS, BLOCK, STAGE, HOLD = Action
+PASS, BLOCK, STAGE, HOLD, KEEP = Action
 
 
 class Verdict(NamedTuple):
@@ -35,6 +37,11 @@ class Verdict(NamedTuple):
     level: str | None = None
     step: Step | None = None
 
+    @property
+    def stands(self) -> bool:
+        """Whether the claim keeps weaker rivals out. One whose evidence was refused does not."""
+        return self.action is PASS or self.reason == "speculative"
+
 
 class Stored(NamedTuple):
     """A link's history. A legacy or unadopted row has no verdict, so no score or tier."""
@@ -42,6 +49,8 @@ class Stored(NamedTuple):
     score: int | None
     tier: str | None
     held: bool
+    confirmed: bool = False
+    to_beat: int | None = None  # under keep = "best", today's score of another matcher's claim
 
 
 class Rules:
@@ -85,10 +94,17 @@ class Rules:
         action = STAGE if reason else PASS
         return Verdict(action, reason, flags, (), step.score, earned, weighing.level, step)
 
-    def against(self, verdict: Verdict, stored: Stored) -> Verdict:
+    def against(self, verdict: Verdict, stored: Stored, claimed_score: int = 100) -> Verdict:
         """What `verdict` becomes for a link that exists."""
         if verdict.score is None:
             return verdict
+        if stored.confirmed:
+            return verdict._replace(action=KEEP, reason="confirmed")
+        if stored.to_beat is not None and verdict.score <= stored.to_beat:
+            objects = tier_of(claimed_score) == SPECULATIVE
+            return verdict._replace(
+                action=KEEP, reason="disagreement" if objects else "weaker_claim"
+            )
         reason = verdict.reason
         if stored.held:
             reason = "pending_review"
@@ -102,6 +118,18 @@ class Rules:
             return verdict._replace(action=HOLD, reason=reason)
         return with_improvement(verdict, stored)
 
+    def calibrated(self, matcher: str | None, context: str | None, claimed_score: int) -> int:
+        return self.factors.scale(matcher, context).steps[claimed_score].score
+
+    def ranks(self, matcher: str | None, context: str | None) -> tuple[int, ...]:
+        """By claimed score, a figure to sort claims by: calibrated, but never falling."""
+        return self.factors.scale(matcher, context).ranks
+
+    def confirmed(self, weighing: Weighing) -> Verdict:
+        """A reviewer's own claim, which no factor shrinks. Rule 5 still decides its tier."""
+        tier, flags = (VERIFIED, ()) if weighing.corroborated else (PROBABLE, ("downgraded",))
+        return Verdict(PASS, None, flags, (), 100, tier, weighing.level, Step(100, ONE, 0, None))
+
     def stakes(self, matcher: str | None) -> str:
         return self.policy.class_of(matcher).stakes
 
@@ -114,6 +142,10 @@ def with_improvement(verdict: Verdict, stored: Stored) -> Verdict:
 
 def retracted(verdict: Verdict) -> Verdict:
     return verdict._replace(action=BLOCK, reason="retracted")
+
+
+def outranked(verdict: Verdict, reason: str = "outranked") -> Verdict:
+    return verdict._replace(action=STAGE, reason=reason)
 
 
 def vouched_for(verdict: Verdict) -> Verdict:

@@ -3,6 +3,8 @@
 A deploy or a retraction inserts a fence, and the writer runs into it in linkgate._hidden_fence.
 """
 
+from collections.abc import Iterable
+
 from ..pg.backend import Backend
 
 
@@ -10,8 +12,9 @@ def policy(version: int) -> str:
     return f"policy {version}"
 
 
-def put_up(db: Backend, name: str, key: str = "null") -> None:
-    db.query("INSERT INTO linkgate.fences VALUES ($1, $2::jsonb) ON CONFLICT DO NOTHING", name, key)
+def put_up(db: Backend, name: str, keys: Iterable[str] = ("null",)) -> None:
+    insert = "INSERT INTO linkgate.fences SELECT $1, unnest($2::jsonb[]) ON CONFLICT DO NOTHING"
+    db.query(insert, name, list(keys))
 
 
 def take_down(db: Backend, name: str, key: str) -> None:

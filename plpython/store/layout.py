@@ -10,9 +10,11 @@ from typing import Any, NamedTuple, TypeVar
 from ..pg.backend import Backend
 from ..pg.errors import BAD_ARGUMENT, CANNOT_GUARD, GateError
 from ..pg.json_text import to_json
-from ..rules.link_keys import INTEGERS, KEY_COLUMNS_SQL, PLAIN, KeyColumn, key_sql, quote
+from ..rules.link_keys import INTEGERS, KEY_COLUMNS_SQL, PLAIN, KeyColumn, key_sql, literal, quote
 from ..rules.names import table_name
 from ..rules.policy import Table
+from ..rules.rivals import has_seats, seats_of, turned
+from . import stories
 
 T = TypeVar("T")
 Key = dict[str, Any]
@@ -50,12 +52,19 @@ class Column(NamedTuple):
         """Any integer is looked up as int8, so a cached plan outlives the widening of an id."""
         return "pg_catalog.int8" if self.type in INTEGERS else self.base_type
 
+    def compared(self, operator: str, text: str) -> str:
+        """A condition on the column. `text` is SQL for a value as the lineage spells it."""
+        stored = quote(self.name) + (f"::{self.base_type}" if self.type == "enum" else "")
+        return f"{stored} OPERATOR({self.equality_schema}.{operator}) {text}::{self.lookup_type}"
+
 
 class Layout:
     def __init__(self, db: Backend, table: Table) -> None:
         self.table = table
         self.name = table.name
-        self._given_key = itemgetter(*table.key)
+        self._identity = table.identity
+        self._given_key = itemgetter(*table.identity)
+        self.has_seats, self.seats = has_seats(table), seats_of(table)
         self.sql_name = f"{quote(table.schema)}.{quote(table.relation)}"
         self.oid: int = db.scalar(
             "SELECT oid::int8 FROM pg_class WHERE relname = $2"
@@ -86,7 +95,7 @@ class Layout:
 
     @cached_property
     def has_plain_key(self) -> bool:
-        return all(column.type in PLAIN for column in self.key_columns)
+        return all(self.columns[name].type in PLAIN for name in self._identity)
 
     @property
     def finisher_name(self) -> str:
@@ -112,11 +121,7 @@ class Layout:
     @cached_property
     def match_sql(self) -> str:
         """A condition that finds the link whose `key_values` are the first parameters."""
-        return " AND ".join(
-            f"{quote(c.name)}{f'::{c.base_type}' if c.type == 'enum' else ''}"
-            f" OPERATOR({c.equality_schema}.=) ${place}::{c.lookup_type}"
-            for place, c in enumerate(self.key_columns, 1)
-        )
+        return " AND ".join(c.compared("=", f"${n}") for n, c in enumerate(self.key_columns, 1))
 
     @cached_property
     def _exists_sql(self) -> str:
@@ -127,9 +132,35 @@ class Layout:
         types = ("text",) * len(values)
         return bool(self.as_owner(db, lambda: db.query(self._exists_sql, *values, types=types)))
 
-    def same_key(self, db: Backend, one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    def just_stored(self, db: Backend, row: Mapping[str, Any]) -> bool:
+        """Whether the row's link was inserted by this transaction."""
+        values = self.key_values(self.key_of(db, row))
+        select = f"{self._exists_sql} AND age(xmin) <= 0 AND {self.field('link_version')} = 1"
+        return bool(self.as_owner(db, lambda: db.query(select, *values)))
+
+    def hides_rows(self, db: Backend) -> bool:
+        """Whether row-level security is on, so that a writer must not be told of other links."""
+        return db.owner_of(self.oid).has_row_security
+
+    def same_link(self, db: Backend, one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
         as_given = self._given_key(one) == self._given_key(other)
-        return as_given or self.key_of(db, one) == self.key_of(db, other)
+        return as_given or self.identity_of(db, one) == self.identity_of(db, other)
+
+    def joins_itself(self, db: Backend, row: Mapping[str, Any]) -> bool:
+        identity = self.identity_of(db, row)
+        return identity == turned(self.table, identity)
+
+    def key_text(self, values: Mapping[str, Any]) -> str:
+        """Of values that the lineage has spelled. Empty for a key of the table's former shape."""
+        names = self.table.key
+        return to_json({n: values[n] for n in names}) if values.keys() >= set(names) else ""
+
+    def has_key_sql(self, key: str) -> str:
+        """A condition on the table's row. `key` is SQL for a link's key as jsonb."""
+        return " AND ".join(
+            column.compared("=", f"({key} ->> {literal(column.name)})")
+            for column in self.key_columns
+        )
 
     def key_values(self, key: Key) -> list[str]:
         return [str(key[name]) for name in self.table.key]
@@ -137,17 +168,25 @@ class Layout:
     def key_of(self, db: Backend, row: Mapping[str, Any]) -> Key:
         """The key of a row as PL/Python holds it. A key with a null in it names no link."""
         key = {name: row[name] for name in self.table.key}
-        if self.has_plain_key:
-            return key
-        if None in key.values():
-            return {name: None if value is None else str(value) for name, value in key.items()}
-        values = ", ".join(f"${place} AS {quote(name)}" for place, name in enumerate(key, 1))
-        select = f"SELECT {self.key_sql('link')} FROM (SELECT {values}) AS link"
-        types = [column.base_type for column in self.key_columns]
-        spelled = json.loads(
-            self.as_owner(db, lambda: db.scalar(select, *key.values(), types=types))
+        return key if self.has_plain_key else self._spelled(db, key)
+
+    def identity_of(self, db: Backend, row: Mapping[str, Any]) -> Key:
+        """Its key, and any dataset columns beside it."""
+        values = {name: row[name] for name in self._identity}
+        return values if self.has_plain_key else self._spelled(db, values)
+
+    def _spelled(self, db: Backend, given: Key) -> Key:
+        if None in given.values():
+            return {name: None if value is None else str(value) for name, value in given.items()}
+        columns = [self.columns[name] for name in given]
+        values = ", ".join(f"${place} AS {quote(name)}" for place, name in enumerate(given, 1))
+        spelled = key_sql((KeyColumn(c.name, c.type) for c in columns), "link")
+        select = f"SELECT {spelled} FROM (SELECT {values}) AS link"
+        types = [column.base_type for column in columns]
+        found = json.loads(
+            self.as_owner(db, lambda: db.scalar(select, *given.values(), types=types))
         )
-        return {name: spelled[name] for name in key}
+        return {name: found[name] for name in given}
 
 
 def finisher_of(table: str) -> str:
@@ -185,4 +224,8 @@ def canonical_key(db: Backend, layout: Layout, key: str | None) -> str:
         )
     if not all(c.type == "text" and type(given[c.name]) is str for c in layout.key_columns):
         given = json.loads(layout.as_owner(db, lambda: db.scalar(layout.respelled_key_sql, key)))
-    return to_json({name: given[name] for name in names})
+    given = {name: given[name] for name in names}
+    if layout.table.symmetric:
+        reverse = turned(layout.table, given)
+        given = reverse if stories.goes_by(db, layout.name, reverse, given) else given
+    return to_json(given)

@@ -19,6 +19,10 @@ WHO_SQL = (
     "current_setting('role') AS role, session_user AS login,"
     " current_setting('linkgate.run', true) AS run"
 )
+EVENT_COLUMNS = (
+    "id, (extract(epoch FROM at) * 1000000)::int8 AS micros, kind, link_table, link_key::text,"
+    " body::text, hash"
+)
 _LONGEST_RUN = 200
 # Evidence may hold a number with more digits than Python will read as an integer.
 _decode = json.JSONDecoder(
@@ -81,6 +85,14 @@ _APPEND_ONE = (
     + append_sql(f"SELECT {NEXT_ID}, $1, $2, $3, $4::jsonb, $5")
     + " SELECT id FROM appended"
 )
+_APPEND_MANY = (
+    "WITH "
+    + append_sql(
+        f"SELECT {NEXT_ID}, $1, kind, $2, key::jsonb, body"
+        " FROM unnest($3, $4, $5) AS given (kind, key, body)"
+    )
+    + " SELECT array_agg(id ORDER BY id) FROM appended"
+)
 
 
 def append(
@@ -101,23 +113,31 @@ def append_text(
     return int(db.scalar(_APPEND_ONE, micros or now(), kind, table, key, body))
 
 
+def append_many(db: Backend, table: str, events: Sequence[tuple[str, str, str]]) -> list[int]:
+    """Append events of a table's links in one statement. Each is its kind, key and body."""
+    if not events:
+        return []
+    ids: list[int] = db.scalar(_APPEND_MANY, now(), table, *map(list, zip(*events, strict=True)))
+    return ids
+
+
 def read(db: Backend, ids: Sequence[int]) -> dict[int, Event]:
-    rows = db.query(
-        "SELECT id, (extract(epoch FROM at) * 1000000)::int8 AS micros, kind, link_table,"
-        " link_key::text, body::text, hash FROM linkgate.lineage WHERE id = ANY ($1)",
-        list(ids),
-        types=["int8[]"],
-    )
-    events = {}
-    for row in rows:
-        id, micros, kind, table, key, body, stored_hash = row.values()
-        if event_hash(id, micros, kind, table, key, body) != stored_hash:
-            raise corrupt(f"lineage event {id} ({kind}) fails its hash")
-        events[id] = Event(id, micros, kind, table, key, _decode(body), stored_hash)
+    select = f"SELECT {EVENT_COLUMNS} FROM linkgate.lineage WHERE id = ANY ($1)"
+    rows = db.query(select, list(ids), types=["int8[]"])
+    events = {row["id"]: checked(*row.values()) for row in rows}
     for id in ids:
         if id not in events:
             raise corrupt(f"lineage event {id} is missing")
     return events
+
+
+def checked(
+    id: int, micros: int, kind: str, table: str | None, key: str | None, body: str, hash: bytes
+) -> Event:
+    """From the values of EVENT_COLUMNS."""
+    if event_hash(id, micros, kind, table, key, body) != hash:
+        raise corrupt(f"lineage event {id} ({kind}) fails its hash")
+    return Event(id, micros, kind, table, key, _decode(body), hash)
 
 
 def require_fresh_ids(db: Backend) -> None:

@@ -11,11 +11,11 @@ from ..rules.policy import Policy
 from . import lineage
 
 _LATEST = """
-    SELECT key, latest.id FROM unnest($2) AS key,
+    SELECT key, latest.id FROM unnest($1) AS key,
     LATERAL (
         SELECT max(id) AS id
         FROM (SELECT * FROM linkgate.lineage WHERE link_key = key::jsonb OFFSET 0) AS event
-        WHERE kind = 'outcome' AND link_table IS NOT DISTINCT FROM $1
+        WHERE kind = 'outcome' AND link_table IS NULL
         GROUP BY body ->> 'matcher'
     ) AS latest"""
 _EVENTS = """
@@ -28,29 +28,26 @@ _APPEND = f"""
     FROM unnest($3, $6, $7, $8, $9) AS listed (id, scope, band, counts, corrects)"""
 
 
+def imported(db: Backend, keys: Sequence[str]) -> dict[tuple[str, str | None], Recorded]:
+    """By key and matcher, the latest outcome of links that are another site's."""
+    rows = db.query(_LATEST, list(set(keys)))
+    events = lineage.read(db, [row["id"] for row in rows])
+    found = ((row["key"], events[row["id"]]) for row in rows)
+    return {(key, e.body.get("matcher")): Recorded(e.id, e.body) for key, e in found}
+
+
 class OutcomeLog:
     """The caller holds a lock that keeps other recorders off these links."""
 
-    def __init__(self, db: Backend, policy: Policy, table: str | None, keys: Sequence[str]) -> None:
+    def __init__(self, db: Backend, policy: Policy, table: str | None, block: int) -> None:
         self._db = db
         self._policy = policy
         self._table = table
-        self._ids = self._new_ids(len(keys))
+        self._ids = self._new_ids(block)
         self._added: list[tuple[int, str, dict[str, Any]]] = []
-        rows = db.query(_LATEST, table, list(set(keys)))
-        events = lineage.read(db, [row["id"] for row in rows])
-        self._latest = {
-            (row["key"], event.body.get("matcher")): Recorded(event.id, event.body)
-            for row in rows
-            for event in [events[row["id"]]]
-        }
-
-    def latest(self, key: str, matcher: str | None) -> Recorded | None:
-        return self._latest.get((key, matcher))
 
     def add(self, key: str, body: dict[str, Any]) -> int:
         id = next(self._ids)
-        self._latest[key, body.get("matcher")] = Recorded(id, body)
         self._added.append((id, key, body))
         return id
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..pg.backend import Backend, Row
 from ..rules.link_keys import literal, quote
-from .layout import Column, Layout
+from .layout import Layout
 
 _INDEX_ORDER_SQL = """
     SELECT names FROM pg_index, LATERAL (
@@ -28,13 +28,18 @@ class Pages:
         self._db, self._layout, self._condition, self._value = db, layout, condition, value
         key = list(layout.table.key)
         self._key = [layout.columns[n] for n in db.scalar(_INDEX_ORDER_SQL, layout.oid, key) or key]
-        self._columns = ", ".join([*map(quote, key), *map(quote, layout.table.columns.values())])
+        self._columns = ", ".join(
+            [*map(quote, layout.table.identity), *map(quote, layout.table.columns.values())]
+        )
 
     def after(self, key: str | None, size: int) -> Sequence[Row]:
         # A row comparison takes one operator, but each type has its own, as citext does.
         ranges = [
             " AND ".join(
-                _compare(column, ">" if place == last else "=", "$2::pg_catalog.jsonb")
+                column.compared(
+                    ">" if place == last else "=",
+                    f"($2::pg_catalog.jsonb ->> {literal(column.name)})",
+                )
                 for place, column in enumerate(self._key[: last + 1])
             )
             for last in range(len(self._key))
@@ -44,7 +49,7 @@ class Pages:
         return self._read(f"({' UNION ALL '.join(parts)}) AS link {first}", key)
 
     def with_keys(self, keys: str) -> Sequence[Row]:
-        match = " AND ".join(_compare(column, "=", '"linkgate given"') for column in self._key)
+        match = self._layout.has_key_sql('"linkgate given"')
         return self._read(
             'pg_catalog.jsonb_array_elements($2::pg_catalog.jsonb) AS "linkgate given",'
             f" LATERAL ({self._rows(match)}) AS link",
@@ -61,10 +66,3 @@ class Pages:
         db = self._db
         select = f"SELECT link.*, {self._layout.key_sql('link')} AS {quote(KEY)} FROM {source}"
         return self._layout.as_owner(db, lambda: db.query_once(select, self._value, keys))
-
-
-def _compare(column: Column, operator: str, key: str) -> str:
-    """`key` is SQL for a link's key as jsonb."""
-    stored = quote(column.name) + (f"::{column.base_type}" if column.type == "enum" else "")
-    given = f"({key} ->> {literal(column.name)})::{column.lookup_type}"
-    return f"{stored} OPERATOR({column.equality_schema}.{operator}) {given}"

@@ -1,9 +1,10 @@
 """Opens review items, and keeps each one's latest proposal. Needs the owner's rights."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from ..pg.backend import Backend
-from ..pg.json_text import json_member, json_members, json_object
+from ..pg.json_text import json_members, json_object
 from . import lineage
 
 
@@ -16,23 +17,22 @@ def item_of(db: Backend, table: str, key: str) -> int | None:
     return item
 
 
-def close(db: Backend, table: str, key: str) -> int | None:
-    item: int | None = db.scalar(
-        "DELETE FROM linkgate.review_items WHERE link_table = $1 AND link_key = $2::jsonb"
-        " RETURNING id",
+def close(db: Backend, table: str, keys: Iterable[str]) -> list[int]:
+    rows = db.query(
+        "DELETE FROM linkgate.review_items"
+        " WHERE link_table = $1 AND link_key = ANY ($2::jsonb[]) RETURNING id",
         table,
-        key,
+        list(keys),
     )
-    return item
+    return [row["id"] for row in rows]
 
 
-def enqueue(
-    db: Backend, table: str, key: str, members: dict[str, Any], proposal: str | None = None
-) -> int:
+def enqueue(db: Backend, table: str, key: str, members: dict[str, Any], *verbatim: str) -> int:
+    """Open the link's item, or add to it. An event `aside` does not become its latest."""
     item = item_of(db, table, key)
     body = json_object(
         json_members({**({} if item is None else {"item": item}), **members, **lineage.who(db)}),
-        *([json_member("proposal", proposal)] if proposal else []),
+        *verbatim,
     )
     event = lineage.append_text(db, "queue", body, table, key)
     if item is None:
@@ -40,5 +40,6 @@ def enqueue(
             "INSERT INTO linkgate.review_items VALUES ($1, $2, $3::jsonb, $1)", event, table, key
         )
         return event
-    db.query("UPDATE linkgate.review_items SET latest_event = $2 WHERE id = $1", item, event)
+    if not members.get("aside"):
+        db.query("UPDATE linkgate.review_items SET latest_event = $2 WHERE id = $1", item, event)
     return item

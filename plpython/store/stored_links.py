@@ -1,7 +1,7 @@
 """linkgate's own reads and writes of a guarded table. Each needs the owner's rights."""
 
-import json
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from ..pg.backend import Backend, Row
@@ -12,6 +12,7 @@ from .layout import Layout, read_columns
 
 T = TypeVar("T")
 
+_KEY = '"linkgate key"'
 _AS_TEXT = {"json": "text", "jsonb": "text", "_json": "text[]", "_jsonb": "text[]"}
 
 # The path that the owner's own sessions start with. The caller's could point at the caller's code.
@@ -26,7 +27,7 @@ _PATH_SQL = """
 
 def as_table_owner(db: Backend, layout: Layout, task: Callable[[], T]) -> T:
     """A write fires the table's own triggers, which expect their owner's rights and path."""
-    owner, forced = db.owner_of(layout.oid)
+    owner, forced, _ = db.owner_of(layout.oid)
     usual_path = db.scalar(_PATH_SQL, owner)
 
     def with_own_path() -> T:
@@ -41,57 +42,91 @@ def as_table_owner(db: Backend, layout: Layout, task: Callable[[], T]) -> T:
             db.query("DISCARD PLANS")
 
 
-def lock(db: Backend, layout: Layout, key: str) -> Row | None:
-    """The link's row. Writers lock the row before its review item, and so must every caller."""
-    select = f"SELECT * FROM {layout.sql_name} WHERE {layout.match_sql} FOR NO KEY UPDATE"
-    rows = layout.as_owner(db, lambda: db.query_once(select, *_values(layout, key)))
-    return rows[0] if rows else None
+def read(db: Backend, layout: Layout, keys: Iterable[str], lock: bool = False) -> dict[str, Row]:
+    """The rows of those links that are stored, by key as given."""
+    given = sorted(keys)
+    select = (
+        f'SELECT link.*, "linkgate place" FROM pg_catalog.unnest($1::pg_catalog.jsonb[])'
+        f' WITH ORDINALITY AS wanted ({_KEY}, "linkgate place"), LATERAL ('
+        f" SELECT * FROM {layout.sql_name} WHERE {layout.has_key_sql(_KEY)}"
+        f" {'FOR NO KEY UPDATE' if lock else 'OFFSET 0'}) AS link"
+    )
+    rows = layout.as_owner(db, lambda: db.query_once(select, given)) if given else []
+    return {given[row.pop("linkgate place") - 1]: row for row in rows}
+
+
+def lock(db: Backend, layout: Layout, keys: Iterable[str]) -> dict[str, Row]:
+    """Writers lock a row before its review item, and so must every caller."""
+    return read(db, layout, keys, lock=True)
 
 
 def differing(db: Backend, layout: Layout, key: str, values: Row) -> list[str]:
     """The columns in which the stored row does not have `values`."""
-    given = _typed(db, layout, values)
+    source, typed = _given(db, layout, values)
     same = ", ".join(
-        f"row(stored.{name})::text = row({value})::text AS {name}" for name, value in given.items()
+        f"row(stored.{name})::text = row({value})::text AS {name}" for name, value in typed.items()
     )
     select = (
-        f"SELECT {same} FROM (SELECT * FROM {layout.sql_name} WHERE {layout.match_sql}) AS stored"
+        f"SELECT {same} FROM {source},"
+        f" LATERAL (SELECT * FROM {layout.sql_name} WHERE {layout.has_key_sql(_KEY)}) AS stored"
     )
-    row = layout.as_owner(
-        db, lambda: db.query_once(select, *_values(layout, key), to_json(values))
-    )[0]
+    row = layout.as_owner(db, lambda: db.query_once(select, [key], [to_json(values)]))[0]
     return [name for name, is_same in row.items() if not is_same]
 
 
-def update(db: Backend, layout: Layout, key: str, values: Row) -> None:
-    given = ", ".join(f"{name} = {value}" for name, value in _typed(db, layout, values).items())
-    sql = f"UPDATE {layout.sql_name} SET {given} WHERE {layout.match_sql}"
-    _write(db, layout, sql, *_values(layout, key), to_json(values))
+def update(db: Backend, layout: Layout, links: Mapping[str, Row]) -> None:
+    """`links` has the values to set, by key."""
+    for alike in _by_columns(links):
+        source, typed = _given(db, layout, next(iter(alike.values())))
+        # Renamed, so that no name in the condition is both the table's and theirs.
+        values = ", ".join(f'{value} AS "linkgate {n}"' for n, value in enumerate(typed.values()))
+        changes = ", ".join(f'{name} = "linkgate {n}"' for n, name in enumerate(typed))
+        sql = (
+            f"UPDATE {layout.sql_name} SET {changes}"
+            f" FROM (SELECT {_KEY}, {values} FROM {source}) AS given"
+            f" WHERE {layout.has_key_sql(_KEY)}"
+        )
+        _write(db, layout, sql, list(alike), list(map(to_json, alike.values())))
 
 
-def insert(db: Backend, layout: Layout, key: str, values: Row) -> None:
-    given = _typed(db, layout, values)
+def flag(db: Backend, layout: Layout, keys: Iterable[str]) -> list[str]:
+    """Flag those that are stored, and return them. The finish trigger opens any missing item."""
+    column = layout.table.columns["requires_review"]
+    rows = lock(db, layout, keys)
+    update(db, layout, {key: {column: True} for key in rows})
+    return list(rows)
+
+
+def insert(db: Backend, layout: Layout, links: Mapping[str, Row]) -> None:
+    for alike in _by_columns(links):
+        source, typed = _given(db, layout, next(iter(alike.values())))
+        sql = (
+            f"INSERT INTO {layout.sql_name} ({', '.join(typed)})"
+            f" OVERRIDING SYSTEM VALUE SELECT {', '.join(typed.values())} FROM {source}"
+        )
+        _write(db, layout, sql, list(alike), list(map(to_json, alike.values())))
+
+
+def delete(db: Backend, layout: Layout, keys: Iterable[str]) -> None:
     sql = (
-        f"INSERT INTO {layout.sql_name} ({', '.join(given)})"
-        f" OVERRIDING SYSTEM VALUE VALUES ({', '.join(given.values())})"
+        f"DELETE FROM {layout.sql_name} USING pg_catalog.unnest($1::pg_catalog.jsonb[])"
+        f" AS given ({_KEY}) WHERE {layout.has_key_sql(_KEY)}"
     )
-    _write(db, layout, sql, *_values(layout, key), to_json(values))
+    if given := list(keys):
+        _write(db, layout, sql, given)
 
 
-def delete(db: Backend, layout: Layout, key: str) -> None:
-    sql = f"DELETE FROM {layout.sql_name} WHERE {layout.match_sql}"
-    _write(db, layout, sql, *_values(layout, key))
+def _by_columns(links: Mapping[str, Row]) -> Iterable[dict[str, Row]]:
+    groups: defaultdict[frozenset[str], dict[str, Row]] = defaultdict(dict)
+    for key, values in links.items():
+        groups[frozenset(values)][key] = values
+    return groups.values()
 
 
-def _values(layout: Layout, key: str) -> list[str]:
-    return layout.key_values(json.loads(key))
-
-
-def _typed(db: Backend, layout: Layout, values: Row) -> dict[str, str]:
-    """SQL for each value, read from the JSON parameter that follows the key's."""
-    columns, place = read_columns(db, layout.oid), len(layout.table.key) + 1
-    typed = {}
-    for name in values:
+def _given(db: Backend, layout: Layout, names: Iterable[str]) -> tuple[str, dict[str, str]]:
+    """A FROM list over the keys in $1 and the JSON rows in $2, and SQL for each column's value."""
+    columns, record, typed = read_columns(db, layout.oid), [], {}
+    for name in names:
         column = columns.get(name)
         if column is None:
             raise GateError(
@@ -99,16 +134,19 @@ def _typed(db: Backend, layout: Layout, values: Row) -> dict[str, str]:
                 f"the claim sets column {name}, which {layout.name} no longer has",
                 "Reject it, and have the matcher send the link again.",
             )
-        typed[quote(name)] = (
-            f"(SELECT {quote(name)}::{column.declared}"
-            f" FROM pg_catalog.jsonb_to_record(${place}::pg_catalog.jsonb)"
-            f" AS given ({quote(name)} {_AS_TEXT.get(column.type, column.declared)}))"
-        )
-    return typed
+        record.append(f"{quote(name)} {_AS_TEXT.get(column.type, column.declared)}")
+        typed[quote(name)] = f"fields.{quote(name)}::{column.declared}"
+    source = (
+        "ROWS FROM (pg_catalog.unnest($1::pg_catalog.jsonb[]),"
+        f' pg_catalog.unnest($2::pg_catalog.jsonb[])) AS sent ({_KEY}, "linkgate row"),'
+        f' pg_catalog.jsonb_to_record("linkgate row") AS fields ({", ".join(record)})'
+    )
+    return source, typed
 
 
-def _write(db: Backend, layout: Layout, sql: str, *values: str) -> None:
-    if not as_table_owner(db, layout, lambda: db.query_once(f"{sql} RETURNING 1", *values)):
+def _write(db: Backend, layout: Layout, sql: str, keys: list[str], *rest: list[str]) -> None:
+    written = as_table_owner(db, layout, lambda: db.query_once(f"{sql} RETURNING 1", keys, *rest))
+    if len(written) < len(keys):
         raise GateError(
             CANNOT_REVIEW,
             f"a trigger or rule of {layout.name} dropped linkgate's write",

@@ -22,6 +22,14 @@ COMMENT ON FUNCTION linkgate.record_outcomes IS
     'record_outcome returns, or status "invalid" with error and hint. A bad item stops no other, '
     'and a batch can be sent again. Send about 1,000 items to a transaction.';
 
+CREATE OR REPLACE FUNCTION linkgate.decide_outcomes("table" regclass, outcomes jsonb, note text)
+RETURNS jsonb LANGUAGE sql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+RETURN linkgate._run('calibration.outcomes.decide_outcomes', "table"::oid::text, outcomes::text, note);
+COMMENT ON FUNCTION linkgate.decide_outcomes IS
+    'As record_outcomes, and then confirm each success and retract each failure. Those results gain '
+    'decision: confirmed, retracted, unchanged, or refused with error and hint.';
+
 CREATE OR REPLACE FUNCTION linkgate.calibrate() RETURNS jsonb
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 RETURN linkgate._run('calibration.cycles.calibrate');

@@ -45,6 +45,22 @@ RETURN linkgate._answer(linkgate._call_as_client('describe', ARRAY["table"::oid:
 COMMENT ON FUNCTION linkgate.describe IS
     'A guarded table''s name, key and the column of each field, for those who may insert into it.';
 
+CREATE OR REPLACE FUNCTION linkgate.ranks("table" regclass, matcher text, context text) RETURNS jsonb
+LANGUAGE sql SET search_path = pg_catalog, pg_temp
+RETURN linkgate._answer(linkgate._call_as_client('ranks', ARRAY["table"::oid::text, matcher, context]));
+COMMENT ON FUNCTION linkgate.ranks IS
+    'For each claimed score from 0 to 100, the highest calibrated score up to it. A loader that '
+    'sends claims by this, then by claimed score, weight and key, sends the strongest first.';
+
+CREATE OR REPLACE FUNCTION linkgate.withdraw(
+    "table" regclass, matcher text, claimed regclass, dry_run boolean DEFAULT false
+) RETURNS jsonb LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off
+RETURN linkgate._answer(linkgate._call_as_client(
+    'withdraw', ARRAY["table"::oid::text, matcher, claimed::oid::text, dry_run::text]));
+COMMENT ON FUNCTION linkgate.withdraw IS
+    'Withdraw the matcher''s claims on all links but those in claimed, a table with the key''s '
+    'columns and an index on them. Returns withdrawn, and queued: the stored links among them.';
+
 CREATE OR REPLACE FUNCTION linkgate.check("table" regclass, link jsonb) RETURNS jsonb
 LANGUAGE sql SET search_path = pg_catalog, pg_temp
 RETURN linkgate._answer(linkgate._call_as_client('check', ARRAY["table"::oid::text, link::text]));

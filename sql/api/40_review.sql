@@ -38,6 +38,32 @@ WHERE event.kind IN ('application', 'legacy')
 COMMENT ON VIEW linkgate.stored_claims IS
     'The claim and verdict of each stored link, as the lineage has them.';
 
+CREATE OR REPLACE VIEW linkgate._claim_events AS
+SELECT id, at, kind, link_table, link_key, claim.*
+FROM linkgate.lineage,
+     json_to_record(CASE WHEN kind IN ('application', 'stage', 'hold', 'block', 'withdrawal')
+                    THEN body END) AS claim (
+         matcher text, context text, method text, claimed_score integer, claimed_tier text,
+         score integer, tier text, reason text, stamp text[], evidence json)
+WHERE kind IN ('application', 'stage', 'hold', 'block', 'withdrawal')
+  AND (kind = 'withdrawal' OR NOT stamp && '{approved,promoted,rescored,reconciled,confirmed}');
+
+CREATE OR REPLACE VIEW linkgate.link_claims AS
+SELECT link_table, link_key, matcher, context, method AS match_method, claimed_score,
+       coalesce(claimed_tier, tier) AS claimed_tier, score, tier, evidence::jsonb AS evidence,
+       CASE kind WHEN 'application' THEN 'PASSED' ELSE 'BLOCKED' END AS status, reason,
+       later.withdrawals > 0 AS withdrawn, at AS claimed_at, id AS event_id
+FROM linkgate._claim_events AS claim,
+LATERAL (
+    SELECT count(*) FILTER (WHERE kind = 'withdrawal'), count(*) FILTER (WHERE kind <> 'withdrawal')
+    FROM (SELECT * FROM linkgate._claim_events WHERE link_key = claim.link_key OFFSET 0) AS other
+    WHERE other.link_table = claim.link_table AND other.id > claim.id
+      AND other.matcher IS NOT DISTINCT FROM claim.matcher
+) AS later (withdrawals, claims)
+WHERE kind <> 'withdrawal' AND later.claims = 0;
+COMMENT ON VIEW linkgate.link_claims IS
+    'Each matcher''s latest valid claim on each link, with the verdict that it got then.';
+
 CREATE OR REPLACE VIEW linkgate.review_queue AS
 SELECT item.id,
        item.link_table,
@@ -61,7 +87,18 @@ SELECT item.id,
        proposal ->> 'tier' AS proposed_tier,
        proposal -> 'evidence' AS proposed_evidence,
        proposal -> 'columns' AS proposed_columns,
-       item.latest_event
+       item.latest_event,
+       (SELECT jsonb_agg(rival ORDER BY (rival ->> 'stored')::boolean, rival ->> 'key') FROM (
+           SELECT DISTINCT ON (rival -> 'key') rival
+           FROM (SELECT * FROM linkgate.lineage WHERE link_key = item.link_key OFFSET 0) AS event,
+                jsonb_array_elements((event.body -> 'rivals')::jsonb) AS rival
+           WHERE event.kind = 'queue' AND event.id >= item.id AND event.link_table = item.link_table
+           ORDER BY rival -> 'key', event.id DESC) AS shown
+       ) AS rivals,
+       (SELECT jsonb_agg(to_jsonb(claim) - '{link_table,link_key}'::text[] ORDER BY claim.matcher)
+        FROM (SELECT * FROM linkgate.link_claims WHERE link_key = item.link_key OFFSET 0) AS claim
+        WHERE claim.link_table = item.link_table
+       ) AS claims
 FROM linkgate.review_items AS item
 JOIN linkgate.lineage AS opening ON opening.id = item.id
 JOIN linkgate.lineage AS latest ON latest.id = item.latest_event
@@ -88,15 +125,23 @@ SELECT link_table,
        (body -> 'evidence')::jsonb AS evidence,
        true AS requires_review,
        at AS staged_at,
-       id AS event_id
+       id AS event_id,
+       (body -> 'rival')::jsonb AS rival
 FROM linkgate.lineage AS staged
 WHERE kind = 'stage'
   AND NOT EXISTS (
       SELECT FROM (SELECT * FROM linkgate.lineage WHERE link_key = staged.link_key OFFSET 0) AS later
       WHERE later.link_table = staged.link_table
-        AND later.id > staged.id AND later.kind IN ('stage', 'application'));
+        AND later.id > staged.id AND CASE later.kind
+            WHEN 'withdrawal'
+                THEN later.body ->> 'matcher' IS NOT DISTINCT FROM staged.body ->> 'matcher'
+            ELSE later.kind IN ('stage', 'application') END)
+  AND NOT EXISTS (
+      SELECT FROM linkgate.retractions
+      WHERE link_table = staged.link_table AND link_key = staged.link_key OFFSET 0);
 COMMENT ON VIEW linkgate.db1_links IS
-    'DB1: the latest speculative or weakly evidenced claim on each link that has not passed since.';
+    'DB1: the latest claim on each link that is speculative, weakly evidenced or stopped by a '
+    'rival, unless the link has since passed or been withdrawn or retracted.';
 
 CREATE OR REPLACE FUNCTION linkgate.approve(id bigint, note text, latest_event bigint DEFAULT NULL)
 RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
@@ -112,14 +157,33 @@ COMMENT ON FUNCTION linkgate.reject IS 'Close a review item and keep the stored 
 
 CREATE OR REPLACE FUNCTION linkgate.retract("table" regclass, key jsonb, note text)
 RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-RETURN linkgate._run('review.decisions.retract', "table"::oid::text, key::text, note);
+RETURN linkgate._run('review.verdicts.retract', "table"::oid::text, key::text, note);
 COMMENT ON FUNCTION linkgate.retract IS
-    'Remove a stored link, and block claims on it until it is reinstated.';
+    'Remove a link that is stored or in DB1, and block claims on it until it is reinstated.';
 
 CREATE OR REPLACE FUNCTION linkgate.reinstate("table" regclass, key jsonb, note text)
 RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-RETURN linkgate._run('review.decisions.reinstate', "table"::oid::text, key::text, note);
+RETURN linkgate._run('review.verdicts.reinstate', "table"::oid::text, key::text, note);
 COMMENT ON FUNCTION linkgate.reinstate IS 'Let matchers claim a retracted link again.';
+
+CREATE OR REPLACE FUNCTION linkgate.confirm("table" regclass, key jsonb, note text)
+RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN linkgate._run('review.verdicts.confirm', "table"::oid::text, key::text, note);
+COMMENT ON FUNCTION linkgate.confirm IS
+    'Say that you have checked a link that is stored, held or in DB1. It is stored at 100, its '
+    'published rivals go to DB1, and no matcher''s claim changes it.';
+
+CREATE OR REPLACE FUNCTION linkgate.unconfirm("table" regclass, key jsonb, note text)
+RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN linkgate._run('review.verdicts.unconfirm', "table"::oid::text, key::text, note);
+COMMENT ON FUNCTION linkgate.unconfirm IS
+    'Take back a confirmation. The matchers'' claims decide again, for the rivals it displaced too.';
+
+CREATE OR REPLACE FUNCTION linkgate.rivals("table" regclass, key jsonb)
+RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN linkgate._run('review.seating.rivals', "table"::oid::text, key::text);
+COMMENT ON FUNCTION linkgate.rivals IS
+    'A link''s standing rivals, as an array of key, matcher, claimed_score, score and stored.';
 
 CREATE OR REPLACE FUNCTION linkgate.promote("table" regclass, key jsonb, note text)
 RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
@@ -139,3 +203,10 @@ SELECT retraction.link_table, retraction.link_key, event.at AS retracted_at,
        event.body ->> 'role' AS db_role, event.body ->> 'note' AS note, event_id
 FROM linkgate.retractions AS retraction JOIN linkgate.lineage AS event ON event.id = event_id;
 COMMENT ON VIEW linkgate.retracted_links IS 'The links that no matcher may claim until reinstated.';
+
+CREATE OR REPLACE VIEW linkgate.known_false_links AS
+SELECT failed.link_table, failed.link_key, event.at AS failed_at, event.body ->> 'role' AS db_role,
+       event_id
+FROM linkgate.known_false AS failed JOIN linkgate.lineage AS event ON event.id = event_id;
+COMMENT ON VIEW linkgate.known_false_links IS
+    'The links whose latest outcome is a failure that no reviewer has settled. None is published.';

@@ -6,7 +6,7 @@ COMMENT ON FUNCTION linkgate.detach IS
 
 CREATE OR REPLACE FUNCTION linkgate.attach("table" regclass, note text) RETURNS jsonb
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-RETURN linkgate._run('deploy.guarding.attach', "table"::oid::text, note);
+RETURN linkgate._run('deploy.policy.attach', "table"::oid::text, note);
 COMMENT ON FUNCTION linkgate.attach IS 'Check a detached table, and put it back under the gate.';
 
 CREATE OR REPLACE FUNCTION linkgate._refuse_detached(name text) RETURNS boolean

@@ -22,7 +22,7 @@ CREATE OR REPLACE FUNCTION linkgate.spot_check(
         FROM linkgate.decisions AS claim, policy
         WHERE claim.link_table = spot_check.link_table AND score IS NOT NULL
           AND (spot_check.matcher IS NULL OR claim.matcher = spot_check.matcher)
-          AND NOT flags && '{approved,promoted,rescored}'
+          AND NOT flags && '{approved,promoted,rescored,reconciled,confirmed}'
         ORDER BY claim.link_key::text COLLATE "C", claim.matcher, event_id DESC
     ), drawn AS (
         SELECT event_id, band, lot
@@ -34,6 +34,13 @@ CREATE OR REPLACE FUNCTION linkgate.spot_check(
             ) AS pair
             WHERE kind = 'outcome' AND pair.link_table = spot_check.link_table
               AND coalesce(body ->> 'matcher', '') = latest.matcher)
+          -- Its outcome would not count toward a factor.
+          AND 'outranked' IS DISTINCT FROM (
+            SELECT body ->> 'reason' FROM (
+                SELECT * FROM linkgate.lineage WHERE link_key = latest.link_key OFFSET 0
+            ) AS state
+            WHERE kind IN ('stage', 'application') AND state.link_table = spot_check.link_table
+            ORDER BY id DESC LIMIT 1)
         -- Each band gives one claim in each turn, and the thinnest go first.
         ORDER BY row_number() OVER (PARTITION BY latest.matcher, band ORDER BY lot),
                  coalesce(thickness.pairs, 0), lot
@@ -48,5 +55,5 @@ CREATE OR REPLACE FUNCTION linkgate.spot_check(
     ORDER BY lot
 $$;
 COMMENT ON FUNCTION linkgate.spot_check IS
-    'A seeded sample of a table''s claims that have no outcome, DB1 included, spread evenly over '
-    'matchers and bands. Bands with the fewest outcomes are served first.';
+    'A seeded sample of a table''s claims that have no outcome and are not outranked, DB1 included, '
+    'spread evenly over matchers and bands. Bands with the fewest outcomes are served first.';

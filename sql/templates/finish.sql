@@ -7,6 +7,7 @@ DECLARE
     run constant record := linkgate._finish(TG_ARGV[0]);
     micros constant bigint := run.micros;
     who constant text := run.who;
+    looks bigint;
 BEGIN
     IF micros IS NULL THEN
         RETURN NULL;
@@ -37,6 +38,7 @@ BEGIN
             GROUP BY place / 1000
             HAVING linkgate._hidden_fence(@table@, array_agg(key));
         END IF;
+        @take_inserted_seats@
     ELSE
         -- Rows pair by position, not by key: a foreign key's action can update one twice.
         WITH link AS NOT MATERIALIZED (
@@ -47,6 +49,7 @@ BEGIN
             ) AS earlier ("linkgate place", version) USING ("linkgate place")
             WHERE NOT link.@link_legacy@ AND link.@link_version@ IS DISTINCT FROM earlier.version
         ), @append_applications@;
+        @take_updated_seats@
     END IF;
 
     IF run.reloaded THEN
@@ -65,7 +68,11 @@ BEGIN
             GROUP BY key ORDER BY min(place)
         ), event AS (
             SELECT nextval('linkgate.event_ids'), micros, 'queue', @table@, key,
-                   concat('{"reason":"flagged","cause":"writer",', who, '}')
+                   concat(CASE WHEN EXISTS (
+                           SELECT FROM linkgate.known_false
+                           WHERE link_table = @table@ AND link_key = key OFFSET 0)
+                       THEN '{"reason":"failed_outcome","cause":"outcome",'
+                       ELSE '{"reason":"flagged","cause":"writer",' END, who, '}')
             FROM flagged
             WHERE NOT EXISTS (
                 SELECT FROM linkgate.review_items

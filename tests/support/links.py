@@ -120,3 +120,36 @@ def warnings(db):
         yield seen
     finally:
         db.remove_notice_handler(handler)
+
+
+def pair(source, target, score=90, **fields):
+    """A valid claim between two named records."""
+    return claim(score=score, source_id=source, target_id=target, **fields)
+
+
+def pair_key(source, target):
+    return {"source_id": source, "target_id": target}
+
+
+def set_table(db, **keys):
+    return deploy(db, tables={TABLE: keys})
+
+
+def published(db, table=TABLE):
+    return set(db.execute(f"SELECT source_id, target_id FROM {table}_published"))
+
+
+def db1(db):
+    """The reason of each link in DB1."""
+    rows = records(db, "SELECT link_key, reason FROM linkgate.db1_links")
+    return {(r["link_key"]["source_id"], r["link_key"]["target_id"]): r["reason"] for r in rows}
+
+
+def on_pair(db, action, source, target, last="looked", table=TABLE):
+    """Call a function that takes a table, a key, and a note or an outcome."""
+    arguments = [table, Jsonb(pair_key(source, target)), last]
+    return scalar(db, f"SELECT linkgate.{action}(%s, %s, %s)", arguments)
+
+
+def decide(db, action, item):
+    return scalar(db, f"SELECT linkgate.{action}(%s, 'looked')", [item])

@@ -7,11 +7,11 @@ from ...pg.backend import Backend
 from ...pg.errors import BAD_ARGUMENT, BUNDLE_REFUSED, GateError, required
 from ...pg.json_text import to_json
 from ...rules.calibration import bundles
-from ...rules.calibration.outcomes import link_digest
+from ...rules.calibration.outcomes import Recorded, link_digest
 from ...rules.names import quote
 from ...rules.policy.values import MAX_NAME_LENGTH
 from ...store import lineage, policies
-from ...store.outcome_log import OutcomeLog
+from ...store.outcome_log import OutcomeLog, imported
 from . import cycles
 
 
@@ -64,7 +64,8 @@ def _exported(event: lineage.Event) -> dict[str, Any]:
     # No policy can declare a name that a bundle cannot carry, so nothing is lost with it.
     names = {n: body[n] if bundles.is_name(body.get(n)) else None for n in ("matcher", "context")}
     link = link_digest(event.table, event.key, body.get("matcher"))
-    return {"link": link, **names, **{n: body[n] for n in ("claimed_score", "outcome")}}
+    outcome = "indeterminate" if body.get("outranked") else body["outcome"]  # it does not count
+    return {"link": link, **names, "claimed_score": body["claimed_score"], "outcome": outcome}
 
 
 def cut_bundle(db: Backend, site: str | None) -> int | None:
@@ -127,10 +128,10 @@ def import_bundle(db: Backend, text: str | None) -> dict[str, Any]:
     id = _append(db, "import", bundle.payload, signed=signed)
     pairs = bundle.payload["pairs"]
     keys = [to_json(bundles.imported_key(site, pair)) for pair in pairs]
-    log = OutcomeLog(db, policy, None, keys)
+    log, latest = OutcomeLog(db, policy, None, len(keys)), imported(db, keys)
     for key, pair in zip(keys, pairs, strict=True):
-        body = bundles.imported_body(policy, log.latest(key, pair["matcher"]), pair, site, id)
+        body = bundles.imported_body(policy, latest.get((key, pair["matcher"])), pair, site, id)
         if body is not None:
-            log.add(key, body)
+            latest[key, pair["matcher"]] = Recorded(log.add(key, body), body)
     position = bundle.position._asdict()
     return {"site": site, **position, "pairs": len(pairs), "recorded": log.flush(), "event_id": id}

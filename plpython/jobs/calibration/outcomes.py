@@ -2,20 +2,23 @@
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...gate.gate import Gate
+from ...gate.judge import Judge
 from ...pg.backend import Backend, Row
 from ...pg.errors import BAD_ARGUMENT, GateError, required, sqlstate_of
+from ...pg.json_text import to_json
 from ...rules.calibration.outcomes import changes, pair_body, read_word
 from ...rules.names import describe, nearest, quote
 from ...rules.policy import Policy
-from ...store import layout, lineage
+from ...rules.stories import Story, Told
+from ...store import layout, lineage, stories
 from ...store.outcome_log import OutcomeLog
-from ..review import failures
+from ..review import failures, links, seating, verdicts
+from ..review.links import Link
 from . import cycles
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -28,42 +31,13 @@ _ITEMS = """
     SELECT (item -> 'key')::text AS key,
            CASE jsonb_typeof(item) WHEN 'object' THEN (item - 'key')::text ELSE '{}' END AS rest
     FROM jsonb_array_elements($1::jsonb) WITH ORDINALITY AS items (item, n) ORDER BY n"""
-# Each matcher's latest claim. Two kinds of event are passed over: a hold that was rolled back, and
-# so has no proposal, and a version logged late, after the one that a table's own trigger stored.
-_CLAIMS = """
-    SELECT n, claim.id
-    FROM unnest($2::jsonb[], $3::timestamptz[]) WITH ORDINALITY AS wanted (key, until, n),
-    LATERAL (
-        SELECT max(id) AS id
-        FROM (
-            SELECT id, kind, matcher,
-                   version < max(version) OVER life AS late,
-                   bool_or(kind = 'queue') OVER same_claim AS proposed
-            FROM (
-                SELECT id, kind, b.*,
-                       count(*) FILTER (WHERE kind = 'removal') OVER (ORDER BY id) AS removals
-                FROM (SELECT * FROM linkgate.lineage WHERE link_key = wanted.key OFFSET 0) AS event,
-                     json_to_record(CASE kind WHEN 'queue' THEN body -> 'proposal' ELSE body END)
-                     AS b (matcher text, context text, claimed_score int, stamp text[],
-                           version int8)
-                WHERE link_table = $1 AND at <= coalesce(wanted.until, 'infinity')
-                  AND kind IN ('application', 'hold', 'stage', 'block', 'queue', 'removal')
-            ) AS event
-            WHERE NOT stamp && '{approved,promoted,rescored}'
-            WINDOW life AS (PARTITION BY removals, stamp[1], matcher ORDER BY id),
-                   same_claim AS (PARTITION BY matcher, context, claimed_score ORDER BY id)
-        ) AS event
-        WHERE late IS NOT TRUE AND kind <> 'queue' AND (kind <> 'hold' OR proposed)
-        GROUP BY matcher
-    ) AS claim
-    ORDER BY n, claim.id"""
 
 
 @dataclass
 class _Item:
     key: str
     word: dict[str, str]
-    at: str | None
+    until: int | None  # microseconds
     matcher: str | None
     trial: dict[str, Any] | None
     result: dict[str, Any] = field(default_factory=dict)
@@ -75,16 +49,19 @@ def record_outcome(
     db, judge = gate.db, gate.judge_of(required(table, "table"))
     policy, guarded = judge.rules.policy, judge.layout
     item = _read(db, policy, guarded, key, {"outcome": word, "at": at})
-    _record(db, policy, guarded, [item])
+    _record(gate, judge, [item])
     if item.result["status"] == "no_claim":
         db.plpy.warning(
-            f"no valid claim on {item.key} in {guarded.name}, so no outcome was recorded",
+            f"no valid claim on {item.key} in {guarded.name}, so no outcome was paired with one",
             hint="Check the key, and that the claim is older than any time given.",
         )
     return item.result
 
 
-def record_outcomes(gate: Gate, table: str | None, outcomes: str | None) -> list[dict[str, Any]]:
+def record_outcomes(
+    gate: Gate, table: str | None, outcomes: str | None, note: str | None = None
+) -> list[dict[str, Any]]:
+    """Given a reviewer's note, it also confirms each success and retracts each failure."""
     db, judge = gate.db, gate.judge_of(required(table, "table"))
     policy, guarded = judge.rules.policy, judge.layout
     if outcomes is None or not outcomes.startswith("["):
@@ -98,10 +75,18 @@ def record_outcomes(gate: Gate, table: str | None, outcomes: str | None) -> list
             if not error.sqlstate.startswith(_REFUSED_VALUE):
                 raise
             results.append({"status": "invalid", "error": error.message, "hint": error.hint})
-    _record(db, policy, guarded, items)
+    _record(gate, judge, items, queueing=note is None)
+    if note is not None:
+        _decide(gate, judge, [item for item in items if not item.trial], note)
     if any(item.trial for item in items):
         cycles.calibrate(db)
     return results
+
+
+def decide_outcomes(
+    gate: Gate, table: str | None, outcomes: str | None, note: str | None
+) -> list[dict[str, Any]]:
+    return record_outcomes(gate, table, outcomes, required(note, "note"))
 
 
 def _members(row: Row) -> dict[str, Any]:
@@ -128,9 +113,9 @@ def _read(
         message = f"{describe(at)} is not an ISO time"
         raise GateError(BAD_ARGUMENT, message, "Write it as 2025-01-31T09:00:00Z.")
     try:
-        if at is not None:
-            db.query("SELECT $1::timestamptz", at)
-        return _Item(layout.canonical_key(db, guarded, key), word, at, matcher, trial)
+        micros = "SELECT (extract(epoch FROM $1::timestamptz) * 1e6)::int8"
+        until = db.scalar(micros, at) if at else None
+        return _Item(layout.canonical_key(db, guarded, key), word, until, matcher, trial)
     except db.plpy.SPIError as error:
         if not sqlstate_of(error).startswith(_REFUSED_VALUE):
             raise
@@ -168,48 +153,77 @@ def _read_trial(policy: Policy, trial: object) -> dict[str, Any] | None:
     raise GateError(BAD_ARGUMENT, problem, _TRIAL)
 
 
-def _record(db: Backend, policy: Policy, guarded: layout.Layout, items: Sequence[_Item]) -> None:
-    keys = [item.key for item in items]
-    # In one order, so that two batches cannot deadlock. The update makes an old snapshot fail.
-    db.query(
-        "INSERT INTO linkgate.outcome_locks"
-        " SELECT DISTINCT sha256(convert_to($1 || key, 'UTF8')) FROM unnest($2) AS key ORDER BY 1"
-        " ON CONFLICT (link) DO UPDATE SET link = EXCLUDED.link",
-        guarded.name,
-        keys,
-    )
-    log = OutcomeLog(db, policy, guarded.name, keys)
-    claims = _claims(db, guarded.name, items)
-    failed: dict[str, bool] = {}  # by key, whether no claim was there to pair
-    for n, item in enumerate(items):
-        outcome, events, status = item.word["outcome"], [], "unchanged"
-        own = [item.trial] if item.trial else claims[n]
+def _record(gate: Gate, judge: Judge, items: Sequence[_Item], queueing: bool = True) -> None:
+    db, policy, keys = gate.db, judge.rules.policy, [item.key for item in items]
+    stories.lock(db, judge.name, keys)
+    told = stories.read(db, judge.name, keys)
+    log = OutcomeLog(db, policy, judge.name, len(items))
+    findings: dict[str, dict[str, str]] = {}
+    for item in items:
+        story, outcome, events, status = told[item.key], item.word["outcome"], [], "unchanged"
+        own = [item.trial] if item.trial else _claims(story, item)
         for claim in own:
-            previous = log.latest(item.key, claim.get("matcher"))
+            previous = story.pairs.get(claim.get("matcher"))
             if changes(policy, previous, outcome):
-                events.append(log.add(item.key, {**pair_body(previous, claim), **item.word}))
+                body = {**pair_body(previous, claim), **item.word}
+                events.append(log.add(item.key, body))
+                story.add(Told(events[-1], 0, "outcome", body, None))
                 status = "corrected" if previous or status == "corrected" else "recorded"
         item.result.update(status=status if own else "no_claim", outcome=outcome, events=events)
-        if outcome == "failure" and (own or item.matcher is None):
-            failed[item.key] = not own
+        if item.matcher is None or (own and outcome != "indeterminate"):
+            findings[item.key] = item.word
     log.flush()
-    for key, unpaired in sorted(failed.items()):
-        failures.flag(db, policy, guarded, key, unpaired)
+
+    # What was last said of a link counts, even where it made no new pair.
+    news = {
+        key: word
+        for key, word in findings.items()
+        if (word["outcome"] == "failure") != (told[key].falsity.outcome(policy) == "failure")
+    }
+    who = gate.writer.who
+    found = [("finding", key, to_json(word | who)) for key, word in news.items()]
+    for id, (key, word) in zip(
+        lineage.append_many(db, judge.name, found), news.items(), strict=True
+    ):
+        told[key].add(Told(id, 0, "finding", word, None))
+    if judge.layout.table.symmetric:  # so that the gate looks into the reverse of each
+        seating.standing_rivals(
+            judge, (Link(key, None, told[key]) for key in news), take_seats=True
+        )
+    failures.refresh(gate, judge, told, "Its outcome was corrected", queueing)
 
 
-def _claims(db: Backend, table: str, items: Sequence[_Item]) -> dict[int, list[dict[str, Any]]]:
-    """Each matcher's latest valid claim, by the item's position."""
-    rows = db.query(
-        _CLAIMS,
-        table,
-        [item.key for item in items],
-        [item.at for item in items],
-        types=["text", "text[]", "text[]"],
+def _claims(story: Story, item: _Item) -> list[dict[str, Any]]:
+    """Each matcher's latest valid claim, or its claim at the item's time."""
+    if item.until is not None:
+        story, events = Story(), story.events
+        for event in events:
+            if event.micros <= item.until:
+                story.add(event)
+    outranked = {"outranked": True} if story.is_outranked else {}
+    return [
+        {**claim.body, "claim": claim.id, **outranked}
+        for claim in sorted(story.claims.values())
+        if item.matcher in (None, claim.body.get("matcher"))
+    ]
+
+
+def _decide(gate: Gate, judge: Judge, items: Sequence[_Item], note: str) -> None:
+    """The last word on each link counts. Retractions come first, as they free seats."""
+    last = {i.key: i for i in items if i.result["status"] != "no_claim" or i.matcher is None}
+    found = links.read(judge, last, lock=True)
+    known = [link for link in found.values() if link.row or link.story.claims]
+    true, false = (
+        [link for link in known if last[link.key].word["outcome"] == outcome]
+        for outcome in ("success", "failure")
     )
-    events = lineage.read(db, [row["id"] for row in rows])
-    claims = defaultdict(list)
-    for row in rows:
-        n, body = row["n"] - 1, events[row["id"]].body
-        if items[n].matcher in (None, body.get("matcher")):
-            claims[n].append({**body, "claim": row["id"]})
-    return claims
+    for link in false:
+        last[link.key].result["decision"] = "unchanged" if link.story.retracted else "retracted"
+    verdicts.retract_all(gate, judge, [link for link in false if not link.story.retracted], note)
+    verdicts.reinstate_all(gate, judge, [link for link in true if link.story.retracted], note)
+    true = list(links.read(judge, (link.key for link in true)).values())
+    for key, done in verdicts.confirm_all(gate, judge, true, note).items():
+        if isinstance(done, GateError):
+            last[key].result.update(decision="refused", error=done.message, hint=done.hint)
+        else:
+            last[key].result["decision"] = "confirmed" if done["link"] == "stored" else "unchanged"

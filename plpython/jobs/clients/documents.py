@@ -14,6 +14,7 @@ from ...rules.names import nearest
 from ...rules.names import quote as quoted
 from ...rules.verdict import BLOCK, Verdict
 from ...store.layout import read_columns
+from .ordering import ORDERED_BY
 
 # PostgreSQL would read "87" or "yes" too, but JSON has types and a wrong one is a matcher's bug.
 _JSON_TYPES = {
@@ -31,7 +32,9 @@ _SPLIT_SQL = """
                 WHEN jsonb_typeof(link -> 'confidence_score') = 'number'
                     THEN link || jsonb_build_object(
                         'confidence_score', trim_scale((link -> 'confidence_score')::numeric))
-                ELSE link END::text AS text, fields, types
+                ELSE link END::text AS text, fields, types,
+           ARRAY(SELECT coalesce(link ->> field, link ->> name)
+                 FROM unnest($3::text[], $4::text[]) AS claimed (field, name)) AS claim
     FROM jsonb_array_elements($1::jsonb) WITH ORDINALITY AS element (link, place), LATERAL (
         SELECT array_agg(key) AS fields, array_agg(jsonb_typeof(value)) AS types
         FROM jsonb_each(CASE jsonb_typeof(link) WHEN 'object' THEN link END)
@@ -44,6 +47,7 @@ class Link(NamedTuple):
     text: str
     fields: tuple[str, ...]
     types: tuple[str, ...]
+    claim: tuple[str | None, ...]  # its score, evidence, matcher and context, to put it in order by
 
 
 class Reader:
@@ -55,8 +59,18 @@ class Reader:
     def read(self, links: str | None) -> list[Link]:
         if not links or links[0] != "[":
             raise GateError(BAD_ARGUMENT, "links is not a JSON array", "Send an array of objects.")
-        rows = self._db.query(_SPLIT_SQL, links, self._judge.column["confidence_score"])
-        return [Link(r["text"], tuple(r["fields"] or ()), tuple(r["types"] or ())) for r in rows]
+        column = self._judge.column
+        fields = list(ORDERED_BY) if self._layout.table.limited_ends else []
+        names = [column[field] for field in fields]
+        return [
+            Link(
+                row["text"],
+                tuple(row["fields"] or ()),
+                tuple(row["types"] or ()),
+                tuple(row["claim"]),
+            )
+            for row in self._db.query(_SPLIT_SQL, links, column["confidence_score"], fields, names)
+        ]
 
     def column_of(self, field: str) -> str:
         """A link names a column, or a claim field that the policy maps to one."""
@@ -100,7 +114,7 @@ class Reader:
         judge = self._judge
         problems = self._shape_errors(link)
         fields = (*CLAIMED_FIELDS, "last_reviewed", "requires_review")
-        row: Row = dict.fromkeys([*self._layout.table.key, *(judge.column[f] for f in fields)])
+        row: Row = dict.fromkeys([*self._layout.table.identity, *(judge.column[f] for f in fields)])
         for name in row.keys() - map(self.column_of, link.fields) - set(self._layout.table.key):
             if self._columns[name].default:
                 row[name] = self._db.scalar(f"SELECT ({self._columns[name].default}) AS value")

@@ -1,8 +1,7 @@
 """submit, check and assess. They run with the caller's rights, row-level security included."""
 
 import json
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from time import time
 from typing import Any
@@ -10,20 +9,21 @@ from typing import Any
 from ...gate import records
 from ...gate.gate import Gate
 from ...gate.judge import Judge
+from ...gate.rehearsal import Rehearsal
 from ...gate.rows import Decision
 from ...gate.statement import Errand
 from ...pg.backend import Backend, Row
 from ...pg.errors import BAD_ARGUMENT, NOT_ALLOWED, GateError
-from ...pg.json_text import to_json
+from ...rules import rivals
 from ...rules.claims import CLAIMED_FIELDS
 from ...rules.evidence import Weigher
 from ...rules.link_keys import quote
 from ...rules.policy import parse
-from ...rules.verdict import retracted
 from ...store import policies
 from ...store.layout import name_of
-from ...store.retractions import is_retracted
+from . import ordering
 from .documents import Link, Reader
+from .ordering import Sent
 
 _DROPPED = {
     "status": "BLOCKED",
@@ -47,40 +47,39 @@ def submit(gate: Gate, search_path: str, table: str | None, link: str | None) ->
 def submit_many(gate: Gate, search_path: str, table: str | None, links: str | None) -> list[Any]:
     db, judge = gate.db, judge_for(gate, table)
     reader = Reader(db, judge)
-    decisions: dict[int, Decision | None] = {}
-    for fields, group in groupby(enumerate(reader.read(links)), lambda pair: pair[1].fields):
-        batch = dict(group)
-        readable = reader.keys_of_readable(batch)
-        for place in sorted(batch.keys() - readable.keys()):
-            decisions[place] = _refuse_unreadable(gate, judge, reader, batch[place])
-        for places in rounds(readable):
-            documents = "[" + ",".join(batch[place].text for place in places) + "]"
-            columns = [reader.column_of(field) for field in fields]
-            with gate.running(judge.name, Errand()) as errand:
-                upsert(db, judge, search_path, columns, reader.select_sql(fields), documents)
-            decisions |= by_place(db, judge, errand.decisions, places, readable)
+    given = dict(enumerate(reader.read(links)))
+    readable: dict[int, str] = {}
+    for _, group in groupby(given.items(), lambda pair: pair[1].fields):
+        readable |= reader.keys_of_readable(dict(group))
+    decisions: dict[int, Decision | None] = {
+        place: _refuse_unreadable(gate, judge, reader, link)
+        for place, link in given.items()
+        if place not in readable
+    }
+    claims = {
+        place: Sent(key, given[place].fields, *given[place].claim)
+        for place, key in readable.items()
+    }
+    for places in ordering.statements(judge, claims):
+        fields = given[places[0]].fields
+        documents = "[" + ",".join(given[place].text for place in places) + "]"
+        columns = [reader.column_of(field) for field in fields]
+        with gate.running(judge.name, Errand()) as errand:
+            upsert(db, judge, search_path, columns, reader.select_sql(fields), documents)
+        decisions |= by_place(db, judge, errand.decisions, places, readable)
     db.as_owner(gate.audit.flush)
     return [report_of(judge, decisions[place]) for place in range(len(decisions))]
 
 
 def check(gate: Gate, table: str | None, link: str | None) -> Any:
     db, judge = gate.db, judge_for(gate, table)
-    reader, layout = Reader(db, judge), judge.layout
+    reader = Reader(db, judge)
     decision = reader.appraise(reader.read(f"[{link or 'null'}]")[0], gate.writer)
-    verdict = decision.verdict
-    if verdict.step:
-        key = layout.key_of(db, decision.row)
-        fields = ("confidence_score", "confidence_tier", "link_hold", "link_stamp")
-        stored = db.query(
-            f"SELECT {', '.join(map(layout.field, fields))} FROM {layout.sql_name}"
-            f" WHERE {layout.match_sql}",
-            *layout.key_values(key),
-        )
-        if db.as_owner(lambda: is_retracted(db, layout.name, to_json(key))):
-            verdict = retracted(verdict)
-        elif stored:
-            verdict = judge.rules.against(verdict, judge.rows.history(stored[0]))
-    return report_of(judge, decision._replace(verdict=verdict))
+    return report_of(judge, Rehearsal(judge).foresee(decision))
+
+
+def ranks(gate: Gate, table: str | None, matcher: str | None, context: str | None) -> Any:
+    return judge_for(gate, table).rules.ranks(matcher, context)
 
 
 def assess(db: Backend, evidence: str | None, stakes: str | None, score: str | None) -> Any:
@@ -104,16 +103,6 @@ def _refuse_unreadable(gate: Gate, judge: Judge, reader: Reader, link: Link) -> 
     attempt = records.attempt(judge, gate.writer, decision, attempted=reader.as_attempted(link))
     gate.db.as_owner(lambda: gate.audit.add(attempt))
     return decision
-
-
-def rounds(keys: dict[int, str]) -> Iterator[list[int]]:
-    """One upsert cannot touch a row twice, so a key's second claim goes in a second statement."""
-    seen: Counter[str] = Counter()
-    by_turn: dict[int, list[int]] = {}
-    for place, key in keys.items():
-        seen[key] += 1
-        by_turn.setdefault(seen[key], []).append(place)
-    return iter(by_turn.values())
 
 
 def upsert(
@@ -142,4 +131,9 @@ def by_place(
     if len(made) == len(places):
         return dict(zip(places, made, strict=True))
     by_key = {frozenset(judge.layout.key_of(db, each.row).items()): each for each in made}
+    if judge.layout.table.symmetric:  # the gate may have turned a key round
+        by_key |= {
+            frozenset(rivals.turned(judge.layout.table, dict(key)).items()): each
+            for key, each in by_key.items()
+        }
     return {place: by_key.get(frozenset(json.loads(keys[place]).items())) for place in places}

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from operator import attrgetter
 from typing import Any
 
+from ...gate.gate import Gate
 from ...pg.backend import Backend
 from ...pg.errors import (
     AUDIT_UNAVAILABLE,
@@ -21,21 +22,23 @@ from ...pg.second_connection import ConnectionDown, SecondConnection
 from ...rules.policy import Policy, PolicyError, Table, parse
 from ...rules.policy.audit_warning import audit_warning
 from ...rules.policy.changes import Change, changes
+from ...rules.rivals import seat_parts
 from ...store import fences, lineage, policies
 from ...store.layout import Layout
 from ..calibration import cycles
+from ..review import failures, planning
 from . import ddl_guard, guarding, shards
 
 
 def deploy(
-    db: Backend,
+    gate: Gate,
     document: str | None,
     reason: str | None,
     amend: str | None,
     replaces: str | None,
     source: str | None,
 ) -> dict[str, Any]:
-    policy = read_policy(document)
+    db, policy = gate.db, read_policy(document)
     reason = required(reason, "reason")
     policies.lock(db)
     before = policies.latest(db)
@@ -62,6 +65,11 @@ def deploy(
         db.plpy.warning(f"linkgate: {warning}")
     summary = put_in_force(db, before, policy, differences, reason, source)
     _change_tables(db, before.policy.tables if before else {}, policy.tables)
+    for table in policy.tables.values():
+        if _seating(before.policy.tables.get(table.name) if before else None) != _seating(table):
+            reseat(gate, table)
+    if before and before.policy.outcomes != policy.outcomes:
+        failures.refresh_all(gate, policy, queueing=True)
     return {**summary, "changed": True}
 
 
@@ -89,8 +97,9 @@ def put_in_force(
     return summary
 
 
-def installed(db: Backend, release: str | None) -> list[str]:
+def installed(gate: Gate, release: str | None) -> list[str]:
     """The end of an install. Logs `release` if given, and returns what it repaired."""
+    db = gate.db
     policies.lock(db)
     if release:
         event = lineage.append(db, "install", {"code": db.code_hash, **json.loads(release)})
@@ -104,6 +113,8 @@ def installed(db: Backend, release: str | None) -> list[str]:
         _prove_audit(db, deployed.policy, installing=True)
         for table in deployed.policy.tables.values():
             repairs += guarding.repair(db, table)
+        if release:  # an earlier one kept no list of them
+            failures.refresh_all(gate, deployed.policy, queueing=False)
     else:
         db.query("UPDATE linkgate.settings SET audit_problem = $1", audit_problem(db))
     return repairs
@@ -173,6 +184,26 @@ def _change_tables(db: Backend, before: dict[str, Table], after: dict[str, Table
             if guarding.find(db, old):  # a table that is gone has no owner to ask
                 require_ownership(db, old)
             guarding.unguard(db, old)
+
+
+def attach(gate: Gate, oid: str | None, note: str | None) -> dict[str, Any]:
+    attached = guarding.attach(gate.db, oid, note)
+    if attached["changed"]:  # a deploy or a migration may have changed its seats meanwhile
+        reseat(gate, policies.current(gate.db).policy.tables[attached["table"]])
+    return attached
+
+
+def reseat(gate: Gate, table: Table) -> None:
+    """For a table whose seats are not what they were. Its writers wait until this commits."""
+    db, layout = gate.db, guarding.find(gate.db, table)
+    if layout and not guarding.is_detached(db, layout.name):
+        guarding.execute(db, [f"LOCK TABLE {layout.sql_name} IN SHARE ROW EXCLUSIVE MODE"])
+        guarding.put_objects(db, layout)
+        planning.reseat(gate, gate.refresh().judge(layout.name))
+
+
+def _seating(table: Table | None) -> object:
+    return seat_parts(table) if table else []
 
 
 def changes_ends(old: Table, new: Table) -> bool:

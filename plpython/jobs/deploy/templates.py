@@ -3,7 +3,8 @@
 import re
 
 from ...pg.backend import Backend
-from ...rules.link_keys import literal, quote
+from ...rules.link_keys import literal, quote, spelling
+from ...rules.rivals import SEPARATOR, seat_parts
 from ...store import ends, lineage
 from ...store.layout import Layout
 from . import shards
@@ -12,6 +13,11 @@ from . import shards
 _NOT_REPLICATED = (
     "current_setting('session_replication_role') <> 'replica' OR NOT linkgate._is_replicating()"
 )
+_NEWLY_JUDGED = """(
+            SELECT row_number() OVER () AS "linkgate place", * FROM new_links
+        ) AS link WHERE NOT link.@link_legacy@ AND "linkgate place" IN (
+            SELECT place FROM (SELECT row_number() OVER (), was.@link_legacy@ FROM old_links AS was)
+                AS earlier (place, legacy) WHERE legacy IS NOT FALSE)"""
 
 
 def finisher(db: Backend, layout: Layout) -> str:
@@ -23,6 +29,12 @@ def finisher(db: Backend, layout: Layout) -> str:
     }
     appended = lineage.appended_sql(fill(db.template("applications"), values), returning="id")
     values["append_applications"] = f"{appended} {lineage.QUEUE_SQL}"
+    for name, links in (
+        ("take_inserted_seats", "new_links AS link"),
+        ("take_updated_seats", _NEWLY_JUDGED),
+    ):
+        seats = values | {"seats": _seats(layout), "links": fill(links, values)}
+        values[name] = fill(db.template("take_seats"), seats) if layout.has_seats else ""
     return fill(db.template("finish"), values)
 
 
@@ -55,7 +67,11 @@ def triggers(
 
 
 def published(db: Backend, layout: Layout, columns: list[str]) -> str:
-    values = {"relation": layout.sql_name, "published_columns": ", ".join(map(quote, columns))}
+    values = {
+        "relation": layout.sql_name,
+        "published_columns": ", ".join(map(quote, columns)),
+        "key": layout.key_sql("link"),
+    }
     return fill(db.template("published"), _values(layout) | values)
 
 
@@ -81,6 +97,19 @@ def _values(layout: Layout) -> dict[str, str]:
     """Each field of the claim stands for its column."""
     columns = {field: layout.field(field) for field in layout.table.columns}
     return columns | {"table": literal(layout.name)}
+
+
+def _seats(layout: Layout) -> str:
+    """As rules.rivals.seats_of spells them."""
+
+    def spelled(kind: str, text: str) -> str:
+        if kind == "word":
+            return literal(text)
+        value = f"concat({spelling(f'link.{quote(text)}', layout.columns[text].type)})"
+        return value if kind == "value" else f"left({value}, greatest(strpos({value}, ':') - 1, 0))"
+
+    seats = (", ".join(spelled(*part) for part in seat) for seat in seat_parts(layout.table))
+    return ", ".join(f"concat_ws(chr({ord(SEPARATOR)}), {seat})" for seat in seats)
 
 
 def _as_text(layout: Layout, field: str) -> str:

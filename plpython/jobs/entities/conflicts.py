@@ -9,6 +9,7 @@ from typing import Any
 from ...gate.gate import Gate
 from ...pg.backend import Backend
 from ...rules.entities import Conflict, Link, conflict_in
+from ...rules.link_keys import quote
 from ...rules.names import PUBLISHED
 from ...store.ends import records_of
 from ...store.layout import Layout
@@ -30,7 +31,9 @@ def weakest_links(db: Backend, layout: Layout) -> list[str]:
     """Each conflict's weakest link's key, past row-level security. Needs the owner's rights."""
     if layout.table.dataset is None:  # only rivals can be in conflict then
         return []
-    links = templates.published(db, layout, views.published_columns(layout))
+    # Reconcile has retracted the known false by now, and the table's owner may not list them.
+    columns = ", ".join(map(quote, views.published_columns(layout)))
+    links = f"SELECT {columns} FROM {layout.sql_name} WHERE NOT {layout.field('link_legacy')}"
     return [
         each.weakest.key for _, each in layout.as_owner(db, lambda: _conflicts(db, layout, links))
     ]

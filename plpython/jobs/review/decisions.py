@@ -1,268 +1,252 @@
-"""A reviewer's decisions on one link."""
+"""A reviewer's decisions on a review item, or on a claim that waits in DB1."""
 
 import json
-from typing import Any
+from time import time
 
-from ...gate import records
 from ...gate.gate import Gate
-from ...gate.rows import Decision
-from ...gate.statement import Errand, Statement
-from ...pg.backend import Backend, Row
+from ...gate.judge import Judge
+from ...pg.backend import Row
 from ...pg.errors import CANNOT_REVIEW, GateError, required
-from ...pg.json_text import to_json, was_truncated
-from ...rules.claims import CLAIMED_FIELDS, Claim
-from ...rules.lineage.events import audit_digest
-from ...rules.verdict import BLOCK, PASS, vouched_for
-from ...store import fences, lineage, review_items, stored_links
-from ...store.layout import canonical_key, name_of
-from ...store.retractions import is_retracted
-from . import failures
+from ...pg.json_text import to_json
+from ...rules import rivals
+from ...rules.claims import Claim
+from ...rules.stories import Told
+from ...rules.verdict import BLOCK, PASS, Verdict, outranked, vouched_for
+from ...store import lineage, stored_links
+from . import failures, links, reconcile, seating, verdicts
+from .edits import Edits
+from .links import SEND_AGAIN, Link
+from .offers import Offers
+from .verdicts import Result
 
-_SEND_AGAIN = "Reject it, and have the matcher send the link again."
 
+class _Item:
+    """An open review item, with its link locked."""
 
-class _Link:
-    """One link under review."""
-
-    def __init__(self, gate: Gate, table: str, key: str | None, note: str | None) -> None:
-        self.gate = gate
-        self.db = db = gate.db
-        self.note = required(note, "note")
-        self.judge = gate.refresh().judge(table)
-        self.layout = self.judge.layout
-        self.table = table
-        self.key = canonical_key(db, self.layout, key)
-        self.row = stored_links.lock(db, self.layout, self.key)
-        self.judge = gate.refresh().judge(table)  # the wait for that lock may have been long
-
-    def log(self, action: str, **members: Any) -> int:
-        body = {"action": action, "note": self.note, **members}
-        return lineage.append(self.db, "review", body, self.table, self.key)
-
-    def result(self, action: str, outcome: str, decision: Decision | None = None) -> dict[str, Any]:
-        result = {
-            "action": action,
-            "link": outcome,
-            "table": self.table,
-            "key": json.loads(self.key),
-        }
-        if decision:
-            result |= {"score": decision.verdict.score, "tier": decision.verdict.tier}
-        return result
-
-    def stays(self, action: str, outcome: str, decision: Decision | None = None) -> dict[str, Any]:
-        """The result for a link that is stored. A decision on something else settles no failure."""
-        result = self.result(action, outcome, decision)
-        queued = failures.flag(self.db, self.judge.rules.policy, self.layout, self.key)
-        return result | {"queued_again": True} if queued else result
-
-    def appraise(self, values: Row, claim: Claim) -> Decision:
-        """Under today's policy and factor, with no age check and no history."""
-        row = {**values, self.judge.column["requires_review"]: False}
-        decision = self.judge.appraise(row, claim)
-        verdict = vouched_for(decision.verdict)
-        if verdict.action == BLOCK:
+    def __init__(self, gate: Gate, id: str | None, note: str | None, seen: str | None) -> None:
+        self._gate, self.note = gate, required(note, "note")
+        select = "SELECT * FROM linkgate.review_items WHERE id = $1::int8"
+        for item in gate.db.query(select, id):
+            judge = gate.refresh().judge(item["link_table"])
+            key = judge.layout.key_text(json.loads(item["link_key"]))
+            self.link = links.read(judge, [key], lock=True)[key]
+            self.judge = gate.refresh().judge(judge.name)  # the wait may have been long
+        locked = gate.db.query(select, id)  # another reviewer may have had the lock first
+        if not locked:
             raise GateError(
                 CANNOT_REVIEW,
-                f"this claim cannot be stored: {verdict.reason}",
-                "Send a valid claim for the link, or reject or retract it.",
-                "\n".join(verdict.errors),
+                f"review item {id} is not open",
+                "It may have been decided already. `linkgate review list` shows the open ones.",
             )
-        return decision._replace(verdict=verdict)
-
-    def store(self, purpose: str, decision: Decision, values: Row) -> None:
-        _, claim, verdict, *_ = decision
-        stored = claim._replace(score=verdict.score, tier=verdict.tier)
-        values = values | {
-            self.judge.column[f]: v for f, v in zip(CLAIMED_FIELDS, stored, strict=True)
-        }
-        self._write(values, self.judge.rows.vouched(self.row, claim, verdict, purpose))
-
-    def clear(self) -> None:
-        assert self.row
-        changes = self.judge.rows.unchanged(self.row, requires_review=False, link_hold=None)
-        self._write({self.judge.column["requires_review"]: False}, changes)
-
-    def remove(self, cause: str) -> None:
-        with self.gate.running(self.table, Errand(removals={self.key: cause})):
-            stored_links.delete(self.db, self.layout, self.key)
-
-    def _write(self, values: Row, changes: Row) -> None:
-        """The gate answers this link's row with `changes`, once."""
-        tickets = {self.key: changes}
-
-        def decide(statement: Statement, old: Row | None, row: Row) -> Row | None:
-            key = to_json(self.layout.key_of(self.db, row))
-            return tickets.pop(key, None) or statement.judge(old, row)
-
-        write = stored_links.update if self.row else stored_links.insert
-        with self.gate.running(self.table, Errand(decide)):
-            write(self.db, self.layout, self.key, values)
-
-
-def _open_item(
-    gate: Gate, id: str | None, note: str | None, seen: str | None
-) -> tuple[_Link, Row, lineage.Event]:
-    """Locks the link and closes its item. Returns the row too, and the item's latest event."""
-    db, select = gate.db, "SELECT * FROM linkgate.review_items WHERE id = $1::int8"
-    for item in db.query(select, id):
-        link = _Link(gate, item["link_table"], item["link_key"], note)
-        for locked in db.query(select, id):  # another reviewer may have had the lock first
-            event = locked["latest_event"]
-            if seen is not None and int(seen) != event:
-                raise GateError(
-                    CANNOT_REVIEW,
-                    f"review item {id} has a newer proposal",
-                    "Look at it again before you decide.",
-                )
-            if link.row is None:
-                raise lineage.corrupt(f"the link of review item {id} is not stored")
-            review_items.close(db, link.table, link.key)
-            return link, link.row, lineage.read(db, [event])[event]
-    raise GateError(
-        CANNOT_REVIEW,
-        f"review item {id} is not open",
-        "It may have been decided already. `linkgate review list` shows the open ones.",
-    )
-
-
-def _claim_in(db: Backend, event: lineage.Event, *path: str) -> Claim:
-    body = event.body[path[0]] if path else event.body
-    evidence = db.scalar(
-        "SELECT (body #> $2)::text FROM linkgate.lineage WHERE id = $1",
-        event.id,
-        [*path, "evidence"],
-    )
-    names = (body.get("matcher"), body.get("context"))
-    tier = body.get("claimed_tier", body["tier"])
-    return Claim(body["claimed_score"], tier, evidence, body["method"], *names)
-
-
-def approve(gate: Gate, id: str | None, note: str | None, seen: str | None) -> dict[str, Any]:
-    link, row, event = _open_item(gate, id, note, seen)
-    db, judge, proposal = gate.db, link.judge, event.body.get("proposal")
-    link.log("approve", item=int(id or 0), proposal_event=event.id)
-    if proposal:
-        columns = proposal["columns"]
-        before = {name: change["from"] for name, change in columns.items()}
-        changed = stored_links.differing(db, link.layout, link.key, before) if before else []
-        # Adoption gives a held row its first version and leaves its claim alone.
-        if changed or (row[judge.column["link_version"]] or 1) != (event.body["version"] or 1):
+        if seen is not None and int(seen) != locked[0]["latest_event"]:
             raise GateError(
                 CANNOT_REVIEW,
-                f"the link of review item {id} has changed since the proposal",
-                _SEND_AGAIN,
-                f"Changed: {', '.join(changed) or 'its claim'}.",
+                f"review item {id} has a newer proposal",
+                "Look at it again before you decide.",
             )
-        claim = _claim_in(db, event, "proposal")
-        values = {name: change["to"] for name, change in columns.items()}
-        values[judge.column["last_reviewed"]] = proposal["last_reviewed"]
+        row, event = self.link.row, self.link.story.proposal
+        if row is None:
+            raise lineage.corrupt(f"the link of review item {id} is not stored")
+        if event is None or (self.link.item, event.id) != (
+            locked[0]["id"],
+            locked[0]["latest_event"],
+        ):
+            raise lineage.corrupt(f"review item {id} is not as the lineage has it")
+        self.row, self.event = row, event
+        self.edits = Edits(gate, self.judge, self.note)
+
+    @property
+    def challengers(self) -> list[dict[str, object]]:
+        shown = (
+            each.body["rivals"][0]["key"] for each in self.link.story.item if "rivals" in each.body
+        )
+        return list({to_json(key): key for key in shown}.values())
+
+    def log(self, action: str, **members: object) -> None:
+        self.edits.log(self.link, action, {"proposal_event": self.event.id, **members})
+
+    def done(self, action: str, outcome: str, verdict: Verdict | None = None) -> Result:
+        return _applied(self._gate, self.edits, self.link, self.note, action, outcome, verdict)
+
+
+def approve(gate: Gate, id: str | None, note: str | None, seen: str | None) -> Result:
+    item = _Item(gate, id, note, seen)
+    judge, link, row, event = item.judge, item.link, item.row, item.event
+    item.log("approve")
+    if "rivals" in event.body:
+        return _swap(gate, item)
+    if "proposal" in event.body:
+        claim, values = event.claim, _proposed_columns(item, event)
     elif row[judge.column["link_legacy"]]:
         claim, values = judge.rows.claimed(row), {}
-    else:
-        link.clear()
-        return link.stays("approve", "kept")
-
-    decision = link.appraise(row | values, claim)
-    if decision.verdict.action == PASS:
-        link.store("approved", decision, values)
-        return link.stays("approve", "stored", decision)
-    link.remove("db1")
-    attempt = records.attempt(judge, gate.writer, decision, "approved")
-    gate.audit.add_transactional(attempt)
-    return link.result("approve", "moved to DB1", decision)
-
-
-def reject(gate: Gate, id: str | None, note: str | None, seen: str | None) -> dict[str, Any]:
-    link, _, event = _open_item(gate, id, note, seen)
-    link.log("reject", item=int(id or 0), proposal_event=event.id)
-    link.clear()
-    return link.stays("reject", "kept")
-
-
-def retract(gate: Gate, table: str | None, key: str | None, note: str | None) -> dict[str, Any]:
-    link = _Link(gate, name_of(gate.db, table), key, note)
-    if link.row is None:
-        raise GateError(
-            CANNOT_REVIEW,
-            f"{link.table} has no link {link.key}",
-            "Check the key. Only a stored link can be retracted.",
-        )
-    return _retract(link, review_items.close(gate.db, link.table, link.key))
-
-
-def retract_item(gate: Gate, id: str | None, note: str | None, seen: str | None) -> dict[str, Any]:
-    return _retract(_open_item(gate, id, note, seen)[0], int(id or 0))
-
-
-def _retract(link: _Link, item: int | None) -> dict[str, Any]:
-    db, event = link.db, link.log("retract", item=item)
-    db.query(
-        "INSERT INTO linkgate.retractions VALUES ($1, $2::jsonb, $3)"
-        " ON CONFLICT (link_table, link_key) DO UPDATE SET event_id = $3",
-        link.table,
-        link.key,
-        event,
-    )
-    fences.put_up(db, link.table, link.key)
-    link.remove("retract")
-    return link.result("retract", "retracted")
-
-
-def reinstate(gate: Gate, table: str | None, key: str | None, note: str | None) -> dict[str, Any]:
-    link = _Link(gate, name_of(gate.db, table), key, note)
-    db = gate.db
-    if not db.query(
-        "DELETE FROM linkgate.retractions WHERE link_table = $1 AND link_key = $2::jsonb"
-        " RETURNING 1",
-        link.table,
-        link.key,
+    elif (
+        event.body["reason"] == "withdrawn"
+        and judge.rows.claimed(row).matcher in link.story.withdrawn
     ):
-        raise GateError(
-            CANNOT_REVIEW, f"link {link.key} of {link.table} is not retracted", "Check the key."
-        )
-    fences.take_down(db, link.table, link.key)
-    link.log("reinstate")
-    return link.result("reinstate", "open to claims")
+        item.edits.remove(link, "withdrawn")
+        return item.done("approve", "dropped")
+    else:
+        item.edits.clear(link)
+        return item.done("approve", "kept")
+
+    verdict = _vouched(judge, claim, row | values)
+    if verdict.action is not PASS:
+        item.edits.stage(link, claim, verdict, "approved", values)
+        return item.done("approve", "moved to DB1", verdict)
+    if not judge.rows.has_verdict(row):
+        _require_no_rival(judge, link)
+    item.edits.store(link, claim, verdict, "approved", values)
+    return item.done("approve", "stored", verdict)
 
 
-def promote(gate: Gate, table: str | None, key: str | None, note: str | None) -> dict[str, Any]:
-    link = _Link(gate, name_of(gate.db, table), key, note)
-    db = gate.db
-    staged = db.query(
-        "SELECT event_id, report::text, attempted::text FROM linkgate.db1_links"
-        " JOIN linkgate.confidence_audit AS audit ON id = event_id"
-        " WHERE db1_links.link_table = $1 AND link_key = $2::jsonb",
-        link.table,
-        link.key,
+def reject(gate: Gate, id: str | None, note: str | None, seen: str | None) -> Result:
+    item = _Item(gate, id, note, seen)
+    item.log(
+        "reject", **({"preferred_to": item.challengers} if "rivals" in item.event.body else {})
     )
-    if not staged or link.row or is_retracted(db, link.table, link.key):
+    item.edits.clear(item.link)
+    return item.done("reject", "kept")
+
+
+def retract_item(gate: Gate, id: str | None, note: str | None, seen: str | None) -> Result:
+    item = _Item(gate, id, note, seen)
+    verdicts.retract_all(gate, item.judge, [item.link], item.note)
+    return verdicts.result(item.judge, item.link, "retract", "retracted")
+
+
+def promote(gate: Gate, table: str | None, key: str | None, note: str | None) -> Result:
+    judge, link, note = verdicts.named(gate, table, key, note)
+    staged = link.story.staged
+    if not staged or link.row or link.story.retracted:
         raise GateError(
             CANNOT_REVIEW,
-            f"link {link.key} of {link.table} is not waiting in DB1",
+            f"link {link.key} of {judge.name} is not waiting in DB1",
             "linkgate.db1_links lists those that are. A stored or retracted link is not promoted.",
         )
-    id, report, attempted = staged[0].values()
-    event = lineage.read(db, [id])[id]
-    if event.body["audit"] != audit_digest(report, attempted):
-        raise lineage.corrupt(f"audit row {id} does not match its event")
-    values = json.loads(
-        db.scalar("SELECT $1::jsonb - $2", attempted, link.judge.column["evidence"])
-    )
-    if any(map(was_truncated, values.values())):
-        raise GateError(CANNOT_REVIEW, "the claim's row was too large to keep whole", _SEND_AGAIN)
-    decision = link.appraise(values, _claim_in(db, event))
-    if decision.verdict.action != PASS:
+    values = _sent_row(judge, link, staged)
+    verdict = _vouched(judge, staged.claim)
+    if verdict.action is not PASS:
         raise GateError(
             CANNOT_REVIEW,
-            f"the claim scores {decision.verdict.score}, which is speculative",
-            "A reviewer can overrule weak evidence, not a low score. Record its outcome instead.",
+            f"the claim scores {verdict.score}, which is speculative",
+            "A reviewer can overrule weak evidence, not a low score. If you have checked that the "
+            "link is true, confirm it: `linkgate review confirm`.",
         )
-    link.log("promote", proposal_event=id)
-    columns = link.layout.columns
-    link.store(
-        "promoted",
-        decision,
-        {name: v for name, v in values.items() if name in columns and not columns[name].generated},
+    _require_no_rival(judge, link)
+    edits = Edits(gate, judge, note)
+    edits.log(link, "promote", {"proposal_event": staged.id})
+    edits.store(link, staged.claim, verdict, "promoted", values)
+    return _applied(gate, edits, link, note, "promote", "stored", verdict)
+
+
+def _swap(gate: Gate, item: _Item) -> Result:
+    """The item's strongest challenger takes the place of the stored links that it showed."""
+    judge, edits, now = item.judge, item.edits, time()
+    found = links.read(judge, filter(None, map(judge.layout.key_text, item.challengers)), lock=True)
+    identities = links.identities(judge, found.values())
+    offers = (Offers(judge, link, identities.get(key), now) for key, link in found.items())
+    standing = {each.best.contender: each for each in offers if each.best and not each.link.row}
+    shown = [each["key"] for event in item.link.story.item for each in event.body.get("rivals", ())]
+    if not standing:
+        message = f"no rival of review item {item.link.item} is claimed any longer"
+        raise GateError(CANNOT_REVIEW, message, "Reject it, which keeps the stored link.")
+    winner = standing[rivals.strongest(standing)]
+    assert winner.best
+    keys = seating.stored_rivals(judge, [winner.link]).get(winner.link.key, [])
+    losers = links.read(judge, {item.link.key, *keys}, lock=True)
+    for link in losers.values():
+        assert link.row
+        if json.loads(link.key) not in shown or judge.rows.history(link.row).confirmed:
+            raise GateError(
+                CANNOT_REVIEW,
+                f"the rival of review item {item.link.item} has another rival now: {link.key}",
+                "Run `linkgate reconcile`, or confirm the link that is true.",
+            )
+        claim = judge.rows.claimed(link.row)
+        if link.key != item.link.key:
+            edits.log(link, "displace")
+        verdict = outranked(judge.rules.appraise(claim, now))
+        edits.stage(link, claim, verdict, "approved", rival=json.loads(winner.link.key))
+    claim, verdict, event, _ = winner.best
+    assert event
+    values = _sent_row(judge, winner.link, event)
+    if verdict.action is PASS:
+        edits.log(winner.link, "promote", {"preferred_to": list(map(json.loads, losers))})
+        edits.store(winner.link, claim, verdict, "promoted", values)
+    swapped = item.done("approve", "swapped", verdict)
+    if verdict.action is not PASS:  # it stands, and is not published
+        reconcile.settle(gate, judge, [winner.link.key], item.note)
+    return swapped | {"rival": json.loads(winner.link.key)}
+
+
+def _proposed_columns(item: _Item, event: Told) -> Row:
+    judge, link, proposal = item.judge, item.link, event.body["proposal"]
+    before = {name: change["from"] for name, change in proposal["columns"].items()}
+    changed = stored_links.differing(judge.db, judge.layout, link.key, before) if before else []
+    # Adoption and reconcile give a held row a new version, and no writer's claim.
+    version = item.row[judge.column["link_version"]] or 1
+    same_claim = (
+        version == (event.body["version"] or 1) or judge.rows.purpose(item.row) == "reconciled"
     )
-    return link.stays("promote", "stored", decision)
+    if changed or not same_claim:
+        raise GateError(
+            CANNOT_REVIEW,
+            f"the link of review item {link.item} has changed since the proposal",
+            SEND_AGAIN,
+            f"Changed: {', '.join(changed) or 'its claim'}.",
+        )
+    values = {name: change["to"] for name, change in proposal["columns"].items()}
+    return values | {judge.column["last_reviewed"]: proposal["last_reviewed"]}
+
+
+def _vouched(judge: Judge, claim: Claim, row: Row | None = None) -> Verdict:
+    """Under today's policy and factor, with no age check and no history."""
+    if row is None:
+        verdict = judge.rules.appraise(claim, time())
+    else:
+        unflagged = row | {judge.column["requires_review"]: False}
+        verdict = judge.appraise(unflagged, claim).verdict
+    if verdict.action is BLOCK:
+        raise GateError(
+            CANNOT_REVIEW,
+            f"this claim cannot be stored: {verdict.reason}",
+            "Send a valid claim for the link, or reject or retract it.",
+            "\n".join(verdict.errors),
+        )
+    return vouched_for(verdict)
+
+
+def _sent_row(judge: Judge, link: Link, claim: Told) -> Row:
+    values = links.sent_rows(judge, {link.key: (link, claim)}).get(link.key)
+    if values is None:
+        raise links.too_large()
+    return values
+
+
+def _require_no_rival(judge: Judge, link: Link) -> None:
+    for rival, *_ in seating.stored_rivals(judge, [link]).values():
+        raise GateError(
+            CANNOT_REVIEW,
+            f"link {link.key} of {judge.name} has a rival that is published: {rival}",
+            "Confirm this link to swap them, or retract the rival first.",
+        )
+
+
+def _applied(
+    gate: Gate,
+    edits: Edits,
+    link: Link,
+    note: str,
+    action: str,
+    outcome: str,
+    verdict: Verdict | None,
+) -> Result:
+    """A decision on something else settles no failure, so the link may be queued again."""
+    judge = edits.judge
+    edits.apply()
+    members = {"score": verdict.score, "tier": verdict.tier} if verdict else {}
+    if link.story.falsity.since(judge.rules.policy):
+        queued, displaced = failures.refresh_keys(gate, judge, [link.key], note)
+        members |= {"queued_again": True} if queued else {}
+        outcome = "moved to DB1" if displaced else outcome
+    return verdicts.result(judge, link, action, outcome, **members)

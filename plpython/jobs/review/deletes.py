@@ -5,42 +5,48 @@ from typing import Any
 
 from ...gate.gate import Gate
 from ...pg.errors import SHEDS_HISTORY, GateError
-from ...pg.json_text import to_json
-from ...store import lineage, review_items
-
-# Each version of a stored row has one event.
-_LOGGED_VERSIONS_SQL = """
-    WITH event AS MATERIALIZED (
-        SELECT id, kind, link_table FROM linkgate.lineage WHERE link_key = $2::jsonb
-    )
-    SELECT count(*) FROM event
-    WHERE link_table = $1 AND kind IN ('application', 'legacy')
-      AND id > (SELECT guard_event FROM linkgate.guarded_tables WHERE name = $1)
-      AND id > ALL (SELECT id FROM event WHERE link_table = $1 AND kind = 'removal')"""
+from ...store import lineage, marks, review_items, stories
 
 
 def before_delete(gate: Gate, table: str, key: str, version: str | None) -> None:
     """The row is locked, so its removal precedes any new insert."""
-    db, layout = gate.db, gate.refresh().judge(table).layout
-    given = json.loads(key)
-    key = to_json({name: given[name] for name in layout.table.key})
-    errand = gate.errand_of(table)
-    cause = errand.removals.get(key, "delete") if errand else "delete"
-    if cause == "delete" and layout.table.on_delete != "record":
+    db, errand = gate.db, gate.errand_of(table)
+    judge = (gate.epoch if errand else gate.refresh()).judge(table)
+    key = judge.layout.key_text(json.loads(key))
+    by_reviewer = errand is not None and key in errand.removals
+    if not by_reviewer and judge.layout.table.on_delete != "record":
         raise GateError(
             SHEDS_HISTORY,
             f"links in {table} cannot be deleted",
             "A reviewer removes one with linkgate.retract(). "
             'To allow DELETE, deploy on_delete = "record".',
         )
-    is_writing = gate.is_writing(table)
-    if is_writing and version and db.scalar(_LOGGED_VERSIONS_SQL, table, key) < int(version):
+    if (
+        gate.is_writing(table)
+        and version
+        and not _is_logged(gate, table, key, int(version), by_reviewer)
+    ):
         raise GateError(
             SHEDS_HISTORY,
             f"a link in {table} cannot be deleted before the statement that stores it has ended",
             "Delete it in a later statement, or from a constraint trigger that is DEFERRABLE "
             "INITIALLY DEFERRED.",
         )
-    body: dict[str, Any] = {"cause": cause, "item": review_items.close(db, table, key)}
-    body["version"] = version and int(version)
+    if by_reviewer:  # whose job has logged it
+        return
+    body: dict[str, Any] = {"cause": "delete", "version": version and int(version)}
+    body["item"] = next(iter(review_items.close(db, table, [key])), None)
     lineage.append(db, "removal", {n: v for n, v in body.items() if v is not None}, table, key)
+    story = stories.of(db, table, key)
+    if since := story.falsity.since(judge.rules.policy):  # what a reviewer had settled was the row
+        marks.set_known_false(db, table, {key: since})
+
+
+def _is_logged(gate: Gate, table: str, key: str, version: int, removal_is_logged: bool) -> bool:
+    events = stories.of(gate.db, table, key).events
+    for event in reversed(events[:-1] if removal_is_logged else events):
+        if event.kind == "removal":
+            break
+        if event.kind in ("application", "legacy") and event.body["version"] == version:
+            return True
+    return False

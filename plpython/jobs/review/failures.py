@@ -1,50 +1,88 @@
-"""Queues a stored link whose outcome is a failure, until a reviewer has seen that and kept it."""
+"""Keeps linkgate.known_false true to the lineage, and queues the stored links that are in it."""
 
 import json
+from collections.abc import Iterable
+from time import time
+from typing import NamedTuple
 
+from ...gate.gate import Gate
+from ...gate.judge import Judge
 from ...pg.backend import Backend
-from ...rules.calibration.outcomes import outcome_now
 from ...rules.policy import Policy
-from ...store import review_items, stored_links
-from ...store.layout import Layout
-
-_REASON = "failed_outcome"
-_EVENTS_SQL = f"""
-    SELECT id, kind, body::text
-    FROM (SELECT * FROM linkgate.lineage WHERE link_key = $2::jsonb OFFSET 0) AS event
-    WHERE link_table = $1 AND (kind IN ('outcome', 'review', 'removal')
-                               OR kind = 'queue' AND body ->> 'reason' = '{_REASON}')
-    ORDER BY id"""
+from ...rules.stories import Story
+from ...rules.verdict import outranked
+from ...store import marks, stored_links, stories
+from . import links, seating
+from .edits import Edits
 
 
-def flag(db: Backend, policy: Policy, layout: Layout, key: str, unpaired: bool = False) -> bool:
-    """Whether that opened an item. `unpaired` is a failure that had no claim to be recorded with.
+class Refreshed(NamedTuple):
+    queued: list[str]
+    displaced: list[str]
+
+
+def refresh(
+    gate: Gate, judge: Judge, told: dict[str, Story], note: str, queueing: bool = True
+) -> Refreshed:
+    """For links that are locked, by their stories as they are now.
 
     An open item is left as it is, so whoever closes one calls this again.
     """
-    if not (
-        _is_unsettled(db, policy, layout.name, key, unpaired)
-        and stored_links.lock(db, layout, key)
-        and review_items.item_of(db, layout.name, key) is None
-    ):
-        return False
-    review_items.enqueue(db, layout.name, key, {"reason": _REASON, "cause": "outcome"})
-    stored_links.update(db, layout, key, {layout.table.columns["requires_review"]: True})
-    return True
+    if not told:
+        return Refreshed([], [])
+    db, policy = judge.db, judge.rules.policy
+    since = {key: story.falsity.since(policy) for key, story in told.items()}
+    cleared = marks.set_known_false(db, judge.name, since)
+    unseen = [key for key, story in told.items() if queueing and since[key] and not story.item]
+    queued = stored_links.flag(db, judge.layout, unseen)
+    return Refreshed(queued, _make_way(gate, judge, cleared, note))
 
 
-def _is_unsettled(db: Backend, policy: Policy, table: str, key: str, unpaired: bool) -> bool:
-    failed: dict[str | None, bool] = {}  # by matcher
-    shown, settled = set(), False
-    for event in db.query(_EVENTS_SQL, table, key):
-        kind, body = event["kind"], json.loads(event["body"])
-        if kind == "outcome":
-            is_failure = failed[body.get("matcher")] = outcome_now(policy, body) == "failure"
-            settled &= not is_failure
-        elif kind == "queue":
-            shown.add(event["id"])
-        elif kind == "review":
-            settled |= body.get("proposal_event") in shown
-        else:
-            settled = False
-    return not settled and (unpaired or any(failed.values()))
+def refresh_keys(gate: Gate, judge: Judge, keys: Iterable[str], note: str) -> Refreshed:
+    return refresh(gate, judge, stories.read(judge.db, judge.name, keys), note)
+
+
+def refresh_all(gate: Gate, policy: Policy, queueing: bool) -> None:
+    """After an upgrade, or a change to what the words of outcomes mean."""
+    db = gate.db
+    for table, is_attached in _tables_with_outcomes(db):
+        for keys in stories.pages_of_keys(db, table, ["outcome", "finding", "queue"]):
+            if queueing and is_attached:
+                judge = gate.refresh().judge(table)
+                keys = list(filter(None, (judge.layout.key_text(json.loads(key)) for key in keys)))
+                stories.lock(db, table, keys)
+                refresh_keys(gate, judge, keys, "The policy changed what its outcome means")
+            else:
+                told = stories.read(db, table, keys)
+                marks.set_known_false(
+                    db, table, {k: s.falsity.since(policy) for k, s in told.items()}
+                )
+
+
+def _tables_with_outcomes(db: Backend) -> list[tuple[str, bool]]:
+    rows = db.query(
+        "SELECT link_table, coalesce(NOT detached, false) AS attached FROM ("
+        " SELECT DISTINCT link_table FROM linkgate.lineage"
+        " WHERE kind IN ('outcome', 'finding', 'queue') AND link_table IS NOT NULL) AS used"
+        " LEFT JOIN linkgate.guarded_tables ON name = link_table"
+    )
+    return [(row["link_table"], row["attached"]) for row in rows]
+
+
+def _make_way(gate: Gate, judge: Judge, keys: list[str], note: str) -> list[str]:
+    """A link whose seat was taken while it was known false goes to DB1, and is not published."""
+    if not (keys and judge.layout.has_seats):
+        return []
+    found = links.read(judge, keys, lock=True).values()
+    stored = {each.key: each for each in found if each.row and judge.rows.has_verdict(each.row)}
+    edits, displaced = Edits(gate, judge, note), []
+    for key, rivals in seating.stored_rivals(judge, stored.values()).items():
+        link, staying = stored[key], [each for each in rivals if each not in displaced]
+        if link.row and staying:
+            claim = judge.rows.claimed(link.row)
+            verdict = outranked(judge.rules.appraise(claim, time()))
+            edits.log(link, "displace")
+            edits.stage(link, claim, verdict, "approved", rival=json.loads(staying[0]))
+            displaced.append(key)
+    edits.apply()
+    return displaced

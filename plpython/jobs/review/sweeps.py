@@ -5,42 +5,20 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...gate import records
 from ...gate.gate import Gate
 from ...gate.judge import Judge
 from ...gate.rows import LEGACY, Decision
 from ...gate.statement import Errand, Statement
 from ...pg.backend import Backend, Row
 from ...pg.errors import BAD_ARGUMENT, GateError
-from ...rules.verdict import BLOCK, HOLD, PASS, Verdict, retracted
-from ...store import lineage, policies, stored_links
+from ...rules.verdict import BLOCK, HOLD, PASS, Verdict
+from ...store import lineage, policies, stored_links, stories
+from ...store.marks import Marks
 from ...store.pages import KEY, PLACE, PLACE_SQL, TID, Pages
-from ...store.retractions import Retractions
+from .adoption import adopt_row, as_new_link
 
 _DUE = "due"  # written to the stamp of a row that is to be judged again, and never stored
 _LARGEST_BATCH = 100_000
-
-# Which of these links had this very proposal turned down by a reviewer.
-_REJECTED_SQL = """
-    SELECT DISTINCT place
-    FROM unnest($2::jsonb[], $3, $4, $5)
-        WITH ORDINALITY AS held (key, version, score, factor, place),
-    LATERAL (
-        SELECT id, kind, link_table, body FROM linkgate.lineage WHERE link_key = held.key OFFSET 0
-    ) AS review,
-    LATERAL (
-        SELECT body FROM linkgate.lineage
-        WHERE id = CASE WHEN review.kind = 'review' AND review.body ->> 'action' = 'reject'
-                   THEN (review.body ->> 'proposal_event')::int8 END OFFSET 0
-    ) AS queued
-    WHERE review.link_table = $1
-      AND review.id > (SELECT guard_event FROM linkgate.guarded_tables WHERE name = $1)
-      AND queued.body ->> 'cause' IN ('factor', 'policy', 'ageing')
-      AND (queued.body ->> 'version')::int8 = held.version
-      AND (queued.body #>> '{proposal,score}')::int8 = held.score
-      AND (queued.body #>> '{proposal,stamp,3}')::int8 = held.factor
-      AND (queued.body #>> '{proposal,stamp,1}')::int8 = $6
-"""
 
 
 def adopt(
@@ -55,11 +33,11 @@ def adopt(
     pages = Pages(db, judge.layout, f"{judge.layout.field('link_stamp')} IS NULL", None)
     batch = _Batch(gate, judge, pages, after, size, keys)
     if dry_run == "false":
-        batch.store(_adopt_row, batch.rows, _adoption)
+        batch.store(adopt_row, batch.rows, _adoption)
         return batch.result()
 
-    gone = Retractions(db, judge.layout)
-    for decision in [_as_new_link(judge, gone, row) for row in batch.rows]:
+    marks = Marks(db, judge.layout)
+    for decision in (as_new_link(judge, marks, row) for row in batch.rows):
         batch.count(_adoption(judge, decision), decision)
     return batch.result()
 
@@ -102,7 +80,9 @@ def rescore(
     for decision in map(judge.reappraise, batch.rows):
         history = judge.rows.history(decision.row)
         decision = decision._replace(verdict=judge.rules.against(decision.verdict, history))
-        if history.held:
+        if history.confirmed:
+            batch.count(("skipped", "confirmed"), decision)
+        elif history.held:
             batch.count(("skipped", "pending_review"), decision)
         elif decision.verdict.action == BLOCK:
             batch.count(("skipped", str(decision.verdict.reason)), decision)
@@ -123,31 +103,6 @@ def rescore(
     return batch.result()
 
 
-def _as_new_link(judge: Judge, retractions: Retractions, row: Row) -> Decision:
-    decision = judge.reappraise(row)
-    if retractions.exist and decision.verdict.step and retractions.has(row):
-        return decision._replace(verdict=retracted(decision.verdict))
-    return decision
-
-
-def _adopt_row(statement: Statement, old: Row, altered: set[str]) -> Row:
-    judge, rows = statement.table, statement.table.rows
-    decision = _as_new_link(judge, statement.retractions, old)
-    assert statement.errand
-    statement.errand.decisions.append(decision)
-    if decision.verdict.action is PASS:
-        claim, hold = decision.claim, judge.column["link_hold"]
-        first = rows.first_version(claim.score, claim.tier, decision.verdict, "adopted")
-        changes = rows.next_version(old, first) | {hold: old[hold]}
-    else:
-        as_stored = decision._replace(claim=rows.claim_of(old))
-        judge.db.as_owner(lambda: records.legacy(judge, as_stored))
-        changes = rows.unchanged(
-            old, link_version=1, link_legacy=True, link_stamp=LEGACY, requires_review=True
-        )
-    return rows.as_stored(old, changes) if altered else changes
-
-
 def _rescore_row(statement: Statement, old: Row, altered: set[str]) -> Row | None:
     """The table's own triggers may set its other columns."""
     judge, rows = statement.table, statement.table.rows
@@ -156,7 +111,7 @@ def _rescore_row(statement: Statement, old: Row, altered: set[str]) -> Row | Non
     passes = verdict.action is PASS
     first = rows.first_version(claim.score, claim.tier, verdict, "rescored") if passes else {}
     changes = statement.update(old, decision, first, "rescored")
-    if changes and passes and altered & {*judge.column.values(), *judge.layout.table.key}:
+    if changes and passes and altered & {*judge.column.values(), *judge.layout.table.identity}:
         return rows.as_stored(old, changes)
     return changes
 
@@ -183,24 +138,17 @@ def _stands(judge: Judge, row: Row, verdict: Verdict) -> bool:
     stored = (*judge.rows.claim_of(row)[:2], row[judge.column["evidence_level"]])
     if (verdict.score, verdict.tier, verdict.level) != stored:
         return False
-    purpose = json.loads(row[judge.column["link_stamp"]])[-1] if verdict.reason else None
-    return verdict.action == PASS or purpose in ("approved", "promoted")
+    return verdict.action is PASS or judge.rows.purpose(row) in ("approved", "promoted")
 
 
 def _rejected(db: Backend, judge: Judge, holds: list[Decision]) -> set[str]:
-    if not holds:
-        return set()
-    keys = [each.row[KEY] for each in holds]
-    rows = db.query(
-        _REJECTED_SQL,
-        judge.name,
-        keys,
-        [each.row[judge.column["link_version"]] for each in holds],
-        [each.verdict.score for each in holds],
-        [each.verdict.step and each.verdict.step.factor for each in holds],
-        judge.policy_version,
-    )
-    return {keys[row["place"] - 1] for row in rows}
+    told = stories.read(db, judge.name, (each.row[KEY] for each in holds))
+    version = judge.column["link_version"]
+    return {
+        row[KEY]
+        for row, _, verdict, *_ in holds
+        if told[row[KEY]].rejected_rescoring(row[version], verdict, judge.policy_version)
+    }
 
 
 class _Batch:

@@ -18,6 +18,7 @@ class Step(NamedTuple):
 class Scale(NamedTuple):
     scope: str
     steps: tuple[Step, ...]  # by claimed score
+    ranks: tuple[int, ...]  # the highest calibrated score up to each
 
 
 class _Factor(NamedTuple):
@@ -56,7 +57,7 @@ class FactorTable:
         apply = _APPLICATIONS[self._policy.calibration.application]
         scores = apply(self._bands, {band: each.factor for band, each in factors.items()})
         steps = (Step(scores[s], *factors[band]) for band, own in self._bands.items() for s in own)
-        return Scale(scope.name, tuple(steps))
+        return Scale(scope.name, tuple(steps), tuple(accumulate(scores, max)))
 
     def _own(self, scope: Scope) -> dict[int, _Factor]:
         factors = {band: self._heads[scope.name, band] for band in self._bands}

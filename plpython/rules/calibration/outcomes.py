@@ -9,7 +9,7 @@ from ..names import normalise
 from ..policy import Policy
 
 # What a pair says of its claim. A correction keeps these, and so stays in its band.
-CLAIM_MEMBERS = ("claim", "matcher", "context", "claimed_score", "score", "trial")
+CLAIM_MEMBERS = ("claim", "matcher", "context", "claimed_score", "score", "trial", "outranked")
 
 
 class Recorded(NamedTuple):

@@ -24,12 +24,14 @@ class Pair(NamedTuple):
     word: str = ""  # normalised
     supersedes: int | None = None
     corrects: int | None = None  # the first event of the pair that this one replaces
+    outranked: bool = False  # a factor says how often a matcher's winners are right
 
     @classmethod
     def of(cls, id: int, micros: int, hash: bytes, body: Mapping[str, Any]) -> "Pair":
         claim = (body.get("matcher"), body.get("context"), body["claimed_score"])
         result = (body["outcome"], normalise(body.get("word", "")))
-        return cls(id, micros, hash, *claim, *result, body.get("supersedes"), body.get("corrects"))
+        place = (body.get("supersedes"), body.get("corrects"))
+        return cls(id, micros, hash, *claim, *result, *place, body.get("outranked") is True)
 
     @property
     def place(self) -> int:
@@ -41,7 +43,7 @@ class Pair(NamedTuple):
 
     def halves(self, policy: Policy) -> int | None:
         """Twice its value, or None where it is not counted."""
-        return HALVES[self.meaning(policy)]
+        return None if self.outranked else HALVES[self.meaning(policy)]
 
     def home(self, policy: Policy) -> BandKey:
         scope = scope_of(policy, self.matcher, self.context)

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import sys
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from decimal import Decimal
@@ -77,6 +78,11 @@ def exact_weights(text: str) -> list[Decimal]:
     """The weights of valid evidence, digit for digit. One too small for a float is still 0."""
     digits = (item["weight"] for item in _DIGITS_DECODER.decode(text))
     return [Decimal(weight if float(weight) else 0) for weight in digits]
+
+
+def total_weight(text: str) -> float:
+    """Of valid evidence. Sums that are equal in decimals are equal here."""
+    return max(-sys.float_info.max, min(float(sum(exact_weights(text))), sys.float_info.max))
 
 
 def fits_jsonb(text: str) -> bool:

@@ -60,6 +60,12 @@ $$
     guarded_tables                  -         -         -         r         r         -
     lineage                         -         -         -         r         r         -
     link_history                    -         -         r         r         r         -
+    _claim_events                   -         -         -         r         r         -
+    known_false                     -         -         -         r         r         -
+    known_false_links               -         -         r         r         r         -
+    link_claims                     -         -         r         r         r         -
+    reconcile_steps                 -         -         -         r         r         -
+    seats                           -         -         -         r         r         -
     locks                           -         -         -         r         r         -
     manifest                        -         -         -         r         r         -
     migrations                      -         -         -         r         r         -
@@ -107,6 +113,16 @@ $$
     promote()                       -         -         x         -         x         -
     record_outcome()                -         -         x         -         x         -
     record_outcomes()               -         -         x         -         x         -
+    _calibrate_to_reconcile()       -         -         x         -         x         -
+    ranks()                         x         x         x         x         x         x
+    withdraw()                      x         x         x         x         x         x
+    confirm()                       -         -         x         -         x         -
+    unconfirm()                     -         -         x         -         x         -
+    rivals()                        -         -         x         -         x         -
+    decide_outcomes()               -         -         x         -         x         -
+    plan_reconcile()                -         -         x         -         x         -
+    reconcile_batch()               -         -         x         -         x         -
+    reconcile_links()               -         -         x         -         x         -
     reinstate()                     -         -         x         -         x         -
     reject()                        -         -         x         -         x         -
     rescore_batch()                 -         -         -         -         x         -

@@ -1,0 +1,87 @@
+"""The table linkgate.seats, which has a row for every seat that a link has ever wanted.
+
+The row is a lock: whoever publishes a link updates its seats, and then looks for rivals once more.
+It also holds the speculative claim that stands there, which the guarded table cannot.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+
+from ..pg.backend import Backend, Row
+from ..pg.json_text import to_json
+from ..rules.link_keys import quote
+from .layout import Key, Layout
+
+_WRITE_SQL = """
+    INSERT INTO linkgate.seats
+    SELECT $1, seat, waiting::jsonb FROM unnest($2, $3) AS given (seat, waiting)
+    WHERE NOT EXISTS (
+        SELECT FROM linkgate.seats AS kept WHERE link_table = $1 AND kept.seat = given.seat
+          AND kept.waiting IS NOT DISTINCT FROM given.waiting::jsonb OFFSET 0)
+    ORDER BY seat COLLATE "C"
+    ON CONFLICT (link_table, seat) DO UPDATE SET waiting = EXCLUDED.waiting
+"""
+_TYPES = ("text", "text[]", "text[]")
+
+
+def read(db: Backend, table: str, seats: tuple[str, ...]) -> dict[str, str | None]:
+    """Those of a link's seats that have a row, with the JSON of any claim that waits there."""
+    rows = db.query_own(
+        "SELECT seat, waiting FROM linkgate.seats WHERE link_table = $1 AND seat IN ($2, $3)",
+        table,
+        seats[0],
+        seats[-1],
+        types=("text", "text", "text"),
+    )
+    return {row["seat"]: row["waiting"] for row in rows} if rows else {}
+
+
+def rows_near(db: Backend, layout: Layout, identity: Key) -> Sequence[Row]:
+    """The stored rows that share a limited record with a link, its own among them."""
+    select, values = _near_sql(layout), list(map(str, identity.values()))
+    return layout.as_owner(db, lambda: db.query(select, *values, types=("text",) * len(values)))
+
+
+@lru_cache(maxsize=64)
+def _near_sql(layout: Layout) -> str:
+    table, ends = layout.table, layout.table.ends
+    either = table.shares_ids and len(table.limited_ends) == 2
+    pairs = [
+        (ends[theirs], ends[ours])
+        for ours in table.limited_ends
+        for theirs in ((0, 1) if either else (ours,))
+    ] or [(ends[0] + ends[1], ends[one] + ends[1 - one]) for one in (0, 1)]
+    conditions = (
+        " AND ".join(
+            layout.columns[stored].compared("=", f"${table.identity.index(given) + 1}")
+            for stored, given in zip(theirs, ours, strict=True)
+        )
+        for theirs, ours in pairs
+        if len(theirs) == len(ours)
+    )
+    columns = ", ".join(map(quote, (*table.identity, *table.columns.values())))
+    return " UNION ALL ".join(
+        f"SELECT {columns} FROM {layout.sql_name} WHERE {each}" for each in conditions
+    )
+
+
+def write(db: Backend, table: str, waiting: Mapping[str, object]) -> None:
+    claims = [claim and to_json(claim) for claim in waiting.values()]
+    if claims:
+        db.query_own(_WRITE_SQL, table, list(waiting), claims, types=_TYPES)
+
+
+def take(db: Backend, table: str, seats: Iterable[str]) -> None:
+    """Waits for any other transaction that is taking one of them."""
+    db.query(
+        "INSERT INTO linkgate.seats SELECT $1, seat FROM unnest($2) AS seat"
+        ' ORDER BY seat COLLATE "C"'
+        " ON CONFLICT (link_table, seat) DO UPDATE SET waiting = seats.waiting",
+        table,
+        list(set(seats)),
+        types=_TYPES[:2],
+    )
+
+
+def clear(db: Backend, table: str) -> None:
+    db.query("DELETE FROM linkgate.seats WHERE link_table = $1", table)

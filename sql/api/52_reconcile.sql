@@ -1,0 +1,25 @@
+-- A reconcile calibrates first, in a transaction of its own, as that holds up every deploy.
+CREATE OR REPLACE FUNCTION linkgate._calibrate_to_reconcile() RETURNS jsonb
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN linkgate.calibrate();
+
+CREATE OR REPLACE FUNCTION linkgate.plan_reconcile("table" regclass, keep boolean DEFAULT false)
+RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+RETURN linkgate._run('review.reconcile.plan', "table"::oid::text, keep::text);
+COMMENT ON FUNCTION linkgate.plan_reconcile IS
+    'What reconciling would change under today''s factors: published, steps, and changes (change, '
+    'why, links, example). With keep, the steps are kept for reconcile_batch.';
+
+CREATE OR REPLACE FUNCTION linkgate.reconcile_batch(
+    "table" regclass, note text, batch_size integer DEFAULT 1000
+) RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+RETURN linkgate._run('review.reconcile.batch', "table"::oid::text, note, batch_size::text);
+COMMENT ON FUNCTION linkgate.reconcile_batch IS
+    'Take the next kept steps. Returns done, changes, refused (by the table''s own constraints) and '
+    'overtaken (links that changed after the plan, so plan again).';
+
+CREATE OR REPLACE FUNCTION linkgate.reconcile_links("table" regclass, keys jsonb, note text)
+RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+RETURN linkgate._run('review.reconcile.some', "table"::oid::text, keys::text, note);
+COMMENT ON FUNCTION linkgate.reconcile_links IS
+    'Reconcile only these links, with each other and their standing rivals, in one step.';
