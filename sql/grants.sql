@@ -80,7 +80,7 @@ GRANT EXECUTE ON FUNCTION
     linkgate.approve, linkgate.reject, linkgate.retract, linkgate.reinstate, linkgate.promote,
     linkgate.retract_item, linkgate.spot_check, linkgate.confirm, linkgate.unconfirm,
     linkgate.rivals, linkgate.decide_outcomes, linkgate.plan_reconcile, linkgate.reconcile_batch,
-    linkgate.reconcile_links, linkgate._calibrate_to_reconcile
+    linkgate.reconcile_links, linkgate.queue_entity_conflicts, linkgate._calibrate_to_reconcile
 TO linkgate_reviewer, linkgate_admin;
 GRANT SELECT ON
     linkgate.review_queue, linkgate.db1_links, linkgate.stored_claims, linkgate.retracted_links,

@@ -56,7 +56,10 @@ class Updates:
                 not same_link and layout.just_stored(judge.db, inserted)
             ):
                 return plain
-            if self._beside_an_update and not (plain is None and judge.rows.claimed(old) == claim):
+            action = _conflict_action(judge) if self._beside_an_update else "update"
+            if action == "nothing":
+                return plain
+            if action is None and not (plain is None and judge.rows.claimed(old) == claim):
                 raise GateError(
                     UNCLEAR_WRITE,
                     f"this statement both inserts into and updates {judge.name}, and the gate "
@@ -67,6 +70,11 @@ class Updates:
         if row[reviewed] == old[reviewed]:  # the SET list left it out
             row = {**row, reviewed: inserted[reviewed]}
         return row, claim, weighing if claim is raw else None
+
+
+def _conflict_action(judge: Judge) -> str | None:
+    action: str | None = judge.db.query_own("SELECT linkgate._conflict_action() AS name")[0]["name"]
+    return action
 
 
 def _as_plain_update(judge: Judge, old: Row, row: Row) -> tuple[Row, Claim, None] | None:

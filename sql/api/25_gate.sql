@@ -82,6 +82,21 @@ BEGIN
 END
 $$;
 
+-- What the running statement does ON CONFLICT: 'nothing' or 'update', or null if its text has both
+-- or neither. Only this tells an upsert from a skipped insert and an UPDATE of the same link.
+CREATE OR REPLACE FUNCTION linkgate._conflict_action() RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stack text;
+BEGIN
+    GET DIAGNOSTICS stack = PG_CONTEXT;  -- it quotes the statements of functions
+    RETURN (
+        SELECT min(lower(words[1]))
+        FROM regexp_matches(stack || current_query(), '\mdo\s+(nothing|update)\M', 'gi') AS words
+        HAVING count(DISTINCT lower(words[1])) = 1);
+END
+$$;
+
 CREATE OR REPLACE FUNCTION linkgate._delete() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

@@ -23,3 +23,9 @@ RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_tem
 RETURN linkgate._run('review.reconcile.some', "table"::oid::text, keys::text, note);
 COMMENT ON FUNCTION linkgate.reconcile_links IS
     'Reconcile only these links, with each other and their standing rivals, in one step.';
+
+CREATE OR REPLACE FUNCTION linkgate.queue_entity_conflicts("table" regclass)
+RETURNS integer LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+RETURN linkgate._run('entities.conflicts.queue', "table"::oid::text)::integer;
+COMMENT ON FUNCTION linkgate.queue_entity_conflicts IS
+    'The last step of a reconcile: queue the weakest link of each entity in conflict, once.';

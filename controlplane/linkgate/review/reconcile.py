@@ -74,11 +74,12 @@ def reconcile(
             result.overtaken += batch["overtaken"]
             result.refused += batch["refused"]
             result.refusals = result.refusals or batch["refusals"]
-            result.entity_conflicts += batch["entity_conflicts"]
             done = batch["done"]
             advance(batch["steps"])
         if not result.overtaken:
             break
+    if note is not None:
+        result.entity_conflicts = call("queue_entity_conflicts(%s::oid)", found.oid)
 
     for kind, links in sorted(counts.items()):
         seen = planned.get(kind)

@@ -1,5 +1,6 @@
 """Entities in which a chain of links goes against the table's cardinality."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby
@@ -11,10 +12,13 @@ from ...pg.backend import Backend
 from ...rules.entities import Conflict, Link, conflict_in
 from ...rules.link_keys import quote
 from ...rules.names import PUBLISHED
+from ...store import review_items, stored_links
 from ...store.ends import records_of
 from ...store.layout import Layout
 from ..deploy import templates, views
+from ..review.links import read as read_links
 
+_REASON = "entity_conflict"
 # The planner cannot know how many rows a function gives, and a nested loop would be quadratic.
 _PLANNING = ("enable_nestloop", "jit")
 
@@ -25,6 +29,22 @@ def entity_conflicts(gate: Gate, name: str) -> list[Any]:
     layout = db.as_owner(lambda: gate.refresh().judge(name)).layout
     found = _conflicts(db, layout, f"TABLE {views.view_name(layout.table, PUBLISHED)}")
     return [[id, each.records, each.weakest.key, each.weakest.score] for id, each in found]
+
+
+def queue(gate: Gate, table: str | None) -> int:
+    """Each is shown once: a reviewer who keeps the link is not asked again."""
+    db, judge = gate.db, gate.judge_of(table)
+    keys = (judge.layout.key_text(json.loads(key)) for key in weakest_links(db, judge.layout))
+    queued = [
+        link.key
+        for link in read_links(judge, keys, lock=True).values()
+        if link.row
+        and not link.item
+        and all(each.body["reason"] != _REASON for each in link.story.shown)
+    ]
+    for key in queued:
+        review_items.enqueue(db, judge.name, key, {"reason": _REASON, "cause": "entity"})
+    return len(stored_links.flag(db, judge.layout, queued))
 
 
 def weakest_links(db: Backend, layout: Layout) -> list[str]:

@@ -11,9 +11,7 @@ from ...gate.judge import Judge
 from ...pg.errors import BAD_ARGUMENT, RETRY, GateError, required, sqlstate_of
 from ...pg.json_text import to_json
 from ...rules.verdict import PASS
-from ...store import review_items, stored_links
 from ...store.layout import Key, canonical_key
-from ..entities.conflicts import weakest_links
 from . import links, planning, seating
 from .edits import Edits
 from .links import Link
@@ -73,9 +71,7 @@ def batch(gate: Gate, table: str | None, note: str | None, size: str | None) -> 
     run = _Run(gate, judge, note)
     run.take(_work(judge, fresh, {key: rival for key, (_, rival) in steps.items()}))
     run.overtaken += len(found) - len(fresh)
-    done = len(rows) < limit
-    queued = _queue_entity_conflicts(judge) if done else 0
-    return run.result() | {"steps": len(rows), "done": done, "entity_conflicts": queued}
+    return run.result() | {"steps": len(rows), "done": len(rows) < limit}
 
 
 def some(gate: Gate, table: str | None, keys: str | None, note: str | None) -> dict[str, Any]:
@@ -184,20 +180,3 @@ class _Run:
                     link, offer.claim, offer.verdict, "reconciled", sent.get(link.key), rival
                 )
         edits.apply()
-
-
-def _queue_entity_conflicts(judge: Judge) -> int:
-    """Each is shown once: a reviewer who keeps the link is not asked again."""
-    keys = (judge.layout.key_text(json.loads(key)) for key in weakest_links(judge.db, judge.layout))
-    queued = [
-        link.key
-        for link in links.read(judge, keys, lock=True).values()
-        if link.row
-        and not link.item
-        and all(each.body["reason"] != "entity_conflict" for each in link.story.shown)
-    ]
-    for key in queued:
-        members = {"reason": "entity_conflict", "cause": "entity"}
-        review_items.enqueue(judge.db, judge.name, key, members)
-    stored_links.flag(judge.db, judge.layout, queued)
-    return len(queued)

@@ -314,3 +314,30 @@ def test_columns_may_be_named_like_the_finish_triggers_variables(db):
     insert(db, claim(1, 70))
     upsert(db, claim(1, 75))
     assert len(events(db, "application")) == 2
+
+
+def test_an_upsert_on_another_unique_key_calibrates_once(db):
+    insert(db, claim(1, 95, id=7))
+    pair = "confidence_score = EXCLUDED.confidence_score, evidence = EXCLUDED.evidence"
+    insert(db, claim(2, 98, id=7), then=f"ON CONFLICT (id) DO UPDATE SET {pair}")
+    assert scores(db) == [(98, 88)]
+
+
+def test_a_merge_whose_update_follows_an_insert_that_calibrated_to_its_score(db):
+    insert(db, claim(2, 95))
+    for links in ([claim(1, 100), claim(2, 90)], [claim(2, 90), claim(3, 100)]):
+        by_merge(db, links)
+    assert scores(db) == [(100, 90), (90, 81), (100, 90)]
+
+
+def test_a_skipped_insert_is_not_taken_for_half_of_an_upsert(db):
+    insert(db, claim(1, 95), claim(2, 95))
+    send = f"INSERT INTO db2.entity_links ({COLUMNS}) SELECT {COLUMNS} FROM {SOURCE} {CONFLICT}"
+    update = """UPDATE db2.entity_links SET confidence_score = 90, last_reviewed = now()
+        WHERE source_id = 'a:1' AND NOT EXISTS (TABLE skipped)"""
+    skipping, given = f"WITH skipped AS ({send} DO NOTHING RETURNING 1)", Jsonb([claim(1, 100)])
+    another = f"{send} DO UPDATE SET evidence = EXCLUDED.evidence"
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="two statements"):
+        db.execute(f"{skipping}, other AS ({another}) {update}", [given, Jsonb([claim(2, 95)])])
+    db.execute(f"{skipping} {update}", [given])
+    assert scores(db)[0] == (90, 81)

@@ -123,6 +123,7 @@ $$
     plan_reconcile()                -         -         x         -         x         -
     reconcile_batch()               -         -         x         -         x         -
     reconcile_links()               -         -         x         -         x         -
+    queue_entity_conflicts()        -         -         x         -         x         -
     reinstate()                     -         -         x         -         x         -
     reject()                        -         -         x         -         x         -
     rescore_batch()                 -         -         -         -         x         -
@@ -174,6 +175,7 @@ $$
     _regranted()                    -         -         -         -         -         -
     _revoke_all()                   -         -         -         -         -         -
     _retry()                        -         -         -         -         -         -
+    _conflict_action()              -         -         -         -         -         -
     _run()                          -         -         -         -         -         -
     _settle_audit()                 -         -         -         -         -         -
     _settle()                       -         -         -         -         -         -
