@@ -24,6 +24,7 @@ class Action(str, Enum):
 
 
 PASS, BLOCK, STAGE, HOLD, KEEP = Action
+CONFIRMED = Step(100, ONE, 0, None)
 
 
 class Verdict(NamedTuple):
@@ -128,7 +129,7 @@ class Rules:
     def confirmed(self, weighing: Weighing) -> Verdict:
         """A reviewer's own claim, which no factor shrinks. Rule 5 still decides its tier."""
         tier, flags = (VERIFIED, ()) if weighing.corroborated else (PROBABLE, ("downgraded",))
-        return Verdict(PASS, None, flags, (), 100, tier, weighing.level, Step(100, ONE, 0, None))
+        return Verdict(PASS, None, flags, (), 100, tier, weighing.level, CONFIRMED)
 
     def stakes(self, matcher: str | None) -> str:
         return self.policy.class_of(matcher).stakes

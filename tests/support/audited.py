@@ -2,7 +2,9 @@
 
 import pytest
 
+from linkgate.audit.export import export_lineage
 from linkgate.audit.notes import generate_key
+from linkgate.audit.verify import verify, verify_file
 from linkgate.database import connect
 from tests.support.logs import undone, write_history
 from tests.support.servers import temporary_database
@@ -23,6 +25,17 @@ def history(history_dsn):
     """A superuser's connection to that log, in a transaction that is rolled back."""
     with connect(history_dsn) as connection, undone(connection):
         yield connection
+
+
+@pytest.fixture
+def verified(db, tmp_path):
+    """Whatever the test has done, its database and an export of it verify afterwards."""
+    yield
+    export = tmp_path / "verified.jsonl"
+    with connect(db.info.dsn) as auditor, export.open("wb") as out:
+        assert verify(auditor).problems == []
+        export_lineage(auditor, out)
+    assert verify_file(export).problems == []
 
 
 @pytest.fixture

@@ -33,6 +33,8 @@ from tests.support.links import (
     upsert,
 )
 
+pytestmark = pytest.mark.usefixtures("verified")
+
 
 @pytest.fixture
 def db(db):

@@ -58,7 +58,9 @@ class LinkBody(Judged, gc=False):
     audit: str | None = None
     item: Int8 | None = None
     action: str | None = None
+    aside: bool = False
     proposal: Judged | None = None
+    dissent: Judged | None = None
     stored: LegacyClaim | None = None
 
 

@@ -47,7 +47,7 @@ def summary(kind: str, body: LinkBody) -> tuple[Any, ...]:
             *(None, None, None, body.version, True, "[]"),
         )
     if kind == "queue":
-        return body.item, body.proposal is not None
+        return body.item, body.proposal is not None, body.aside
     return (body.action, body.item) if kind == "review" else (body.version,)
 
 
@@ -92,6 +92,9 @@ class History:
             if not self._latest or (row.link_version or 0) >= (self._latest[1].link_version or 0):
                 self._latest = id, row
 
-    def _queue(self, id: int, item: int | None, is_hold: bool) -> None:
-        was_hold = bool(self.item and self.item.id == item and self.item.is_hold)
-        self.item = Item(item or id, id, is_hold or was_hold)
+    def _queue(self, id: int, item: int | None, is_hold: bool, is_aside: bool) -> None:
+        if self.item and self.item.id == item:
+            latest = self.item.latest_event if is_aside else id
+            self.item = Item(self.item.id, latest, is_hold or self.item.is_hold)
+        else:
+            self.item = Item(item or id, id, is_hold)

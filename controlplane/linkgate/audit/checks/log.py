@@ -86,8 +86,8 @@ class LogCheck:
             self.decisions += 1
             if kind != "block" or body.score is not None:
                 self.scores.add_verdict(event, body)
-        elif body.proposal:
-            self.scores.add_verdict(event, body.proposal)
+        elif judged := body.proposal or body.dissent:
+            self.scores.add_verdict(event, judged)
         if kind in AUDITED_KINDS:
             self._awaiting_audit = event, body
         elif self._links:

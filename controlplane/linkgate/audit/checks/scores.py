@@ -18,6 +18,7 @@ from linkgate.plpython.rules.calibration.replay import Replay
 from linkgate.plpython.rules.calibration.scopes import SCORES
 from linkgate.plpython.rules.claims import PROBABLE, SPECULATIVE, VERIFIED, tier_of
 from linkgate.plpython.rules.names import quote
+from linkgate.plpython.rules.verdict import CONFIRMED
 
 EPOCH_KINDS = frozenset({"install", "policy", "factor", "guard"})
 _REMEMBERED_CASES = 20_000
@@ -156,8 +157,9 @@ class ScoreCheck:
             return "no complete set of factors was in force at its epoch"
         if case.claimed_score is None or case.claimed_score not in SCORES:
             return "its claimed score is not from 0 to 100"
-        step = steps[case.claimed_score]
         _, version, factor_event, factor, *flags = read_stamp(case.stamp)
+        is_confirmed = case.kind == "application" and flags[-1:] == ["confirmed"]
+        step = CONFIRMED if is_confirmed else steps[case.claimed_score]
         if (version, factor_event, factor) != (self._policy_version, step.event_id, step.factor):
             return (
                 f"its stamp does not name what was in force: policy {self._policy_version} and "

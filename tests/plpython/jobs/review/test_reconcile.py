@@ -27,6 +27,8 @@ from tests.support.links import (
     upsert,
 )
 
+pytestmark = pytest.mark.usefixtures("verified")
+
 CEILINGS = {"calm": 1.0, "loud": 0.7}
 
 

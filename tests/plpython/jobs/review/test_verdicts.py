@@ -27,6 +27,8 @@ from tests.support.links import (
     upsert,
 )
 
+pytestmark = pytest.mark.usefixtures("verified")
+
 AX = {("a", "x")}
 
 
