@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -43,6 +44,30 @@ class Weighing(NamedTuple):
 
 # By level, and then by whether the link is corroborated.
 _VALID = [(Weighing(level, False), Weighing(level, True)) for level in LEVELS]
+
+
+class Weighers(dict[object, "Weigher"]):
+    """Each matcher's Weigher, by its name. They differ in the level of a signal with no source."""
+
+    def __init__(self, policy: Policy) -> None:
+        by_level = {
+            level: Weigher(replace(policy, evidence=replace(policy.evidence, unsourced=level)))
+            for level in {policy.evidence.unsourced, *map(policy.unsourced_of, policy.matchers)}
+        }
+        self._policy = policy
+        self._usual = by_level[policy.evidence.unsourced]
+        self.update({name: by_level[policy.unsourced_of(name)] for name in policy.matchers})
+        self[None] = self._usual
+
+    def __missing__(self, matcher: object) -> "Weigher":
+        return self._usual
+
+    def assessment(
+        self, matcher: str | None, text: str | None, now: float, stakes: str | None, score: int | None
+    ) -> dict[str, Any]:
+        """With no `stakes`, those of the matcher's class, which the answer then names."""
+        own = {"stakes": self._policy.class_of(matcher).stakes} if stakes is None else {}
+        return self[matcher].assessment(text, now, own.get("stakes", stakes or ""), score) | own
 
 
 class Weigher:

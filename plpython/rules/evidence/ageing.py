@@ -7,22 +7,23 @@ from typing import Any
 from ..claims import PROBABLE, VERIFIED
 from ..policy import Policy
 from ..policy.keys import LEVELS
-from . import Weigher
+from . import Weighers
 
 
 class Ageing:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._weigher = Weigher(policy)
+        self._weighers = Weighers(policy)
         ever = sys.maxsize
         limits = replace(policy.evidence, fresh=ever, recent=ever, stale=ever)
-        self._ageless = Weigher(replace(policy, evidence=limits))
+        self._ageless = Weighers(replace(policy, evidence=limits))
 
     def loss(
         self, evidence: str, matcher: str | None, tier: str, level: str, now: float
     ) -> dict[str, Any] | None:
         """What a link stored with `tier` and `level` earns now. None if age has cost it nothing."""
-        today, ageless = self._weigher.weigh(evidence, now), self._ageless.weigh(evidence, now)
+        weigher, ageless_weigher = self._weighers[matcher], self._ageless[matcher]
+        today, ageless = weigher.weigh(evidence, now), ageless_weigher.weigh(evidence, now)
         stakes = self._policy.class_of(matcher).stakes
         # A reviewer may have accepted the stored level, so only a fall from it counts.
         fell = LEVELS.index(today.level) < min(LEVELS.index(level), LEVELS.index(ageless.level))
@@ -32,8 +33,8 @@ class Ageing:
             reason, earned = "downgraded", PROBABLE
         else:
             return None
-        assessment = self._weigher.assessment(evidence, now, stakes)
-        if_fresh = self._ageless.assessment(evidence, now, stakes)
+        assessment = weigher.assessment(evidence, now, stakes)
+        if_fresh = ageless_weigher.assessment(evidence, now, stakes)
         pairs = zip(assessment["signals"], if_fresh["signals"], strict=True)
         return {
             "reason": reason,

@@ -140,6 +140,7 @@ class Matcher:
     parents: tuple[str, ...]
     roles: tuple[str, ...]  # empty admits any role
     contexts: tuple[str, ...]
+    unsourced: str | None = None  # for the policy's own
 
 
 @dataclass(frozen=True)
@@ -180,6 +181,10 @@ class Policy:
     def outcome_of(self, word: str) -> str | None:
         return self.outcomes.get(normalise(word))
 
+    def unsourced_of(self, matcher: str) -> str:
+        declared = self.matchers.get(matcher)
+        return (declared.unsourced if declared else None) or self.evidence.unsourced
+
     def class_of(self, matcher: str | None) -> ConsequenceClass:
         declared = None if matcher is None else self.matchers.get(matcher)
         return self.classes[declared.class_name if declared else self.calibration.default_class]
@@ -206,7 +211,7 @@ def parse(document: Mapping[str, Any]) -> Policy:
         },
         evidence=Evidence(**values["evidence"]),
         matchers={
-            name: Matcher(name, each["class"], each["parents"], each["roles"], each["contexts"])
+            name: Matcher(name, each["class"], each["parents"], each["roles"], each["contexts"], each.get("unsourced"))
             for name, each in values["matchers"].items()
         },
         signals={normalise(name): Signal(**each) for name, each in values["signals"].items()},

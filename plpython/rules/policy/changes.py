@@ -102,6 +102,9 @@ class _Comparison:
                 left = self.before.document["classes"][old]
                 joined = self.after.document["classes"][new]
                 return any(each.amendment for each in self._of_keys((), keys.CLASS, left, joined))
+            case Loosens.UNSOURCED:
+                was, now = (each.unsourced_of(path[-1]) for each in (self.before, self.after))
+                return keys.LEVELS.index(now) > keys.LEVELS.index(was)
             case Loosens.CARDINALITY:
                 return not set(keys.LIMITED_ENDS[old]) <= set(keys.LIMITED_ENDS[new])
             case Loosens.RIVALS:

@@ -45,6 +45,7 @@ class Loosens(Enum):
     REMOVAL = "removing or replacing a name"
     WIDER = "admitting another role"
     CLASS = "a move to a class that is looser in any key, or has another window"
+    UNSOURCED = "a higher level, where none counts as that of `[evidence]`"
     CARDINALITY = "lifting the limit from an end"
     RIVALS = "any change while `cardinality` limits an end"
     ON_BLOCK = '"reject" to "skip"; the reverse where `audit` is "transactional"'
@@ -254,6 +255,9 @@ MATCHER = (
     Key("contexts", [], kinds.NAMES,
         'Contexts with their own history where `locus` is "context". All others share one.',
         Loosens.ANY, "a context may start at its ceiling, or leave its history behind"),
+    Key("unsourced", None, choice(*LEVELS[:-1]),
+        "The level of its signals with no `source`, if not that of `[evidence]`.",
+        Loosens.UNSOURCED, "the matcher's signals with no source count for more"),
 )
 
 SIGNAL = (

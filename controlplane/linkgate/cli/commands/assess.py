@@ -53,7 +53,8 @@ def _print(found: dict[str, Any], stakes: str) -> None:
 
 @click.command("assess")
 @click.argument("evidence")
-@click.option("--stakes", type=click.Choice(list(ACTIONS)), default="moderate", show_default=True)
+@click.option("--stakes", type=click.Choice(list(ACTIONS)), help="Default: those of --matcher's class, else moderate.")
+@click.option("--matcher", metavar="NAME", help="Weigh it as this matcher's. Default: the claim's.")
 @click.option("--score", type=click.IntRange(0, 100), help="The score that would be claimed.")
 @click.option(
     "--policy",
@@ -63,7 +64,7 @@ def _print(found: dict[str, Any], stakes: str) -> None:
 @dsn_option
 @json_option
 def command(
-    evidence: str, stakes: str, score: int | None, policy: Path | None, as_json: bool
+    evidence: str, stakes: str | None, matcher: str | None, score: int | None, policy: Path | None, as_json: bool
 ) -> None:
     """Say how far EVIDENCE can be trusted, what looks like a trap, and what would improve it.
 
@@ -74,11 +75,13 @@ def command(
     Example:
       linkgate assess '[{"signal_name": "name", "weight": 1, "source": "model_knowledge"}]'
     """
-    text, claimed = read_evidence(evidence)
-    found = assess(_judge(policy), text, stakes, claimed if score is None else score)
+    text, claimed, claimant = read_evidence(evidence)
+    stakes = stakes or (None if matcher else "moderate")
+    score = claimed if score is None else score
+    found = assess(_judge(policy), text, stakes, score, matcher or claimant)
     if as_json:
         print_json(found)
     else:
-        _print(found, stakes)
+        _print(found, stakes or found["stakes"])
     if found.get("errors"):
         click.get_current_context().exit(2)
