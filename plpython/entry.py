@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from .gate.gate import Gate
 
 _CLIENT_JOBS = {
-    **dict.fromkeys(("submit", "submit_many", "check", "assess", "ranks"), "clients.links"),
+    **dict.fromkeys(("submit", "submit_many", "check", "ranks"), "clients.links"),
     **dict.fromkeys(("submit_staged", "check_staged", "describe"), "clients.bulk"),
     "withdraw": "review.withdrawals",
+    **dict.fromkeys(("find_links", "explain_own"), "agents.links"),
+    **dict.fromkeys(("assess", "assess_as", "own_calibration"), "agents.matchers"),
     "entity": "entities.lookup",
     "entity_conflicts": "entities.conflicts",
 }

@@ -72,6 +72,11 @@ GRANT EXECUTE ON FUNCTION
 TO PUBLIC;
 GRANT SELECT ON linkgate.entity_conflicts TO linkgate_reader, linkgate_reviewer;
 
+-- A writer's questions about its own table and matcher
+GRANT EXECUTE ON FUNCTION
+    linkgate.assess_as, linkgate.find_links, linkgate.explain_own, linkgate.own_calibration
+TO PUBLIC;
+
 -- Shards: a loader checks that it has reached the right one.
 GRANT SELECT ON linkgate.shard TO PUBLIC;
 

@@ -71,7 +71,7 @@ class Judge:
         self, row: Row, claim: Claim, writer: Writer | None = None, stored: Stored | None = None
     ) -> Decision:
         now = time()
-        weighing = self.rules.weigher.weigh(claim.evidence, now)
+        weighing = self.rules.weighers[claim.matcher].weigh(claim.evidence, now)
         return Decision(row, claim, self.verdict(row, claim, weighing, stored, now, writer)[0], now)
 
     def reappraise(self, stored: Row) -> Decision:

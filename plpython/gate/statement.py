@@ -63,7 +63,7 @@ class Statement:
             row, claim, weighing = found
         else:
             return self._without_claim(old, row, now)
-        weighing = weighing or table.rules.weigher.weigh(claim.evidence, now)
+        weighing = weighing or table.rules.weighers[claim.matcher].weigh(claim.evidence, now)
 
         # Look up the link's history, and judge.
         stored = None if old is None else table.history(old, claim)

@@ -61,7 +61,9 @@ def report(rules: Rules, claim: Claim, verdict: Verdict, now: float) -> dict[str
         )
     if explains_evidence(verdict):
         stakes = rules.stakes(claim.matcher)
-        result["evidence"] = rules.weigher.assessment(claim.evidence, now, stakes, claim.score)
+        result["evidence"] = rules.weighers.assessment(
+            claim.matcher, claim.evidence, now, stakes, claim.score
+        )
         if verdict.action is PASS and result["evidence"]["action"] == "caveat":
             result["caveat"] = result["evidence"]["wording"]
     return result

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .calibration.factors import FactorTable, Step
 from .calibration.scopes import ONE
 from .claims import PROBABLE, SPECULATIVE, VERIFIED, Claim, field_errors, tier_of
-from .evidence import Weigher, Weighing
+from .evidence import Weighers, Weighing
 from .policy import Policy
 
 
@@ -58,12 +58,12 @@ class Rules:
     def __init__(self, policy: Policy, factors: FactorTable) -> None:
         self.policy = policy
         self.factors = factors
-        self.weigher = Weigher(policy)
+        self.weighers = Weighers(policy)
 
     def appraise(self, claim: Claim, now: float, errors: Sequence[str] = ()) -> Verdict:
         """The verdict on a new link. `errors` are those found in the rest of the row."""
         score, tier, evidence, method, matcher, context = claim
-        weighing = self.weigher.weigh(evidence, now)
+        weighing = self.weighers[matcher].weigh(evidence, now)
         errors = (*field_errors(score, tier, method, matcher, context), *weighing.errors, *errors)
         if errors:
             return Verdict(BLOCK, "invalid_fields", errors=errors)

@@ -54,6 +54,11 @@ def test_the_wheel_holds_the_sql_and_the_servers_python(wheel):
             )
 
 
+def test_the_wheel_holds_the_skill(wheel):
+    with ZipFile(wheel) as archive:
+        assert archive.read("linkgate/agents/linking-records/SKILL.md").startswith(b"---\n")
+
+
 def test_the_wheel_runs_the_demo(wheel, tmp_path):
     demo_installed_from(wheel, tmp_path, "--report", "demo.html")
     assert "Verified: no problems" in (tmp_path / "demo.html").read_text("utf-8")

@@ -14,7 +14,7 @@ from linkgate.plpython.rules.policy import Policy
 
 
 def read_evidence(given: str) -> tuple[str, int | None, str | None]:
-    """The evidence, and any claimed score and matcher, in JSON, or in the file that `given` names."""
+    """The evidence and any claimed score and matcher, from JSON or the file that `given` names."""
     text = given
     if not given.lstrip().startswith(("[", "{")):
         with ExitStack() as stack:

@@ -1,9 +1,8 @@
-"""submit, check and assess. They run with the caller's rights, row-level security included."""
+"""submit and check. They run with the caller's rights, row-level security included."""
 
 import json
 from collections.abc import Sequence
 from itertools import groupby
-from time import time
 from typing import Any
 
 from ...gate import records
@@ -13,13 +12,10 @@ from ...gate.rehearsal import Rehearsal
 from ...gate.rows import Decision
 from ...gate.statement import Errand
 from ...pg.backend import Backend, Row
-from ...pg.errors import BAD_ARGUMENT, NOT_ALLOWED, GateError
+from ...pg.errors import NOT_ALLOWED, GateError
 from ...rules import rivals
 from ...rules.claims import CLAIMED_FIELDS
-from ...rules.evidence import Weigher
 from ...rules.link_keys import quote
-from ...rules.policy import parse
-from ...store import policies
 from ...store.layout import name_of
 from . import ordering
 from .documents import Link, Reader
@@ -80,17 +76,6 @@ def check(gate: Gate, table: str | None, link: str | None) -> Any:
 
 def ranks(gate: Gate, table: str | None, matcher: str | None, context: str | None) -> Any:
     return judge_for(gate, table).rules.ranks(matcher, context)
-
-
-def assess(db: Backend, evidence: str | None, stakes: str | None, score: str | None) -> Any:
-    deployed = db.as_owner(lambda: policies.latest(db))
-    weigher = Weigher(deployed.policy if deployed else parse({}))
-    try:
-        return weigher.assessment(
-            evidence, time(), stakes or "", None if score is None else int(score)
-        )
-    except ValueError as error:
-        raise GateError(BAD_ARGUMENT, str(error), "Name one of those stakes.") from None
 
 
 def report_of(judge: Judge, decision: Decision | None) -> Row:

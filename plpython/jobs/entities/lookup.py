@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...gate.gate import Gate
 from ...pg.backend import Backend, Row
@@ -23,36 +23,51 @@ _INDEXABLE = {
     **dict.fromkeys(("text", "varchar"), ("text", r"(?s).*")),
     "uuid": ("uuid", r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"),
 }
+_ENDS = ("first_dataset", "first_record", "second_dataset", "second_record")
 _SCANS = 8  # with no index each step reads the table, so after this many one read gives the rest
 _VALUES = 1000
 
 
+class Entity(NamedTuple):
+    start: set[Record]  # the records of the id that was asked for
+    members: list[Row]
+    links: list[Row]  # its own, and perhaps others
+
+
 def entity(gate: Gate, table: str | None, record: str | None, dataset: str | None) -> list[Any]:
-    db = gate.db
-    layout = db.as_owner(lambda: gate.judge_of(table)).layout
-    links = Links(db, layout)
-    if record is None:
-        return []
-    reached, found = links.records_named(record, dataset), {}
+    links = Links(gate.db, gate.db.as_owner(lambda: gate.judge_of(table)).layout)
+    members = [] if record is None else follow(links, record, dataset).members
+    return [list(row.values()) for row in members]
+
+
+def follow(links: "Links", record: str, dataset: str | None) -> Entity:
+    reached = links.records_named(record, dataset)
+    found: dict[tuple[tuple[Record, Record], str | None], Row] = {}
     start, frontier, steps = set(reached), set(reached), 0
     while frontier:
         steps += 1
         if steps > _SCANS and not links.are_indexed():
-            found = {records_of(row): row for row in links.all()}
+            found = {_identity(row): row for row in links.all()}
             break
-        rows = {records_of(row): row for row in links.of(frontier)}
+        rows = {_identity(row): row for row in links.of(frontier)}
         found |= rows
-        frontier = {each for ends in rows for each in ends} - reached
+        frontier = {each for ends, _ in rows for each in ends} - reached
         reached |= frontier
     members = links.entities(list(found.values()))
     ids = {row["entity_id"] for row in members if Record(row["dataset"], row["record"]) in start}
     if len(ids) > 1:
         raise GateError(
             BAD_ARGUMENT,
-            f"several datasets of {layout.table.name} have a record {record}",
+            f"several datasets of {links.layout.table.name} have a record {record}",
             f"Give its dataset too: {', '.join(sorted(str(each.dataset) for each in start))}.",
         )
-    return [list(row.values()) for row in members if row["entity_id"] in ids]
+    members = [row for row in members if row["entity_id"] in ids]
+    return Entity(start, members, list(found.values()))
+
+
+def _identity(row: Row) -> tuple[tuple[Record, Record], str | None]:
+    """A key of more columns than its ends can link two records twice."""
+    return records_of(row), row.get("key")
 
 
 class Links:
@@ -65,15 +80,20 @@ class Links:
                 f"{layout.table.name} has no entities, as its key is not two columns",
                 "Give its `ends` in the policy.",
             )
-        self._db, self._layout, self._ends = db, layout, ends_of(layout)
+        self.db, self.layout, self._ends = db, layout, ends_of(layout)
         self._values = template_values(layout)
-        ends = (f"{end}_{part}" for end in ("first", "second") for part in ("dataset", "record"))
-        self._select = (
-            f"SELECT {', '.join(f'{self._values[name]} AS {name}' for name in ends)}"
-            f" FROM {view_name(layout.table, PUBLISHED)} AS published"
-        )
+        self._select = f"SELECT {', '.join(self.columns())} FROM {self.source()} AS published"
         self._are_indexed: bool | None = None
         db.query(f"{self._select} LIMIT 0")  # refuses a caller with no right, whatever the record
+
+    def source(self) -> str:
+        return view_name(self.layout.table, PUBLISHED)
+
+    def columns(self) -> list[str]:
+        return [f"{self._values[name]} AS {name}" for name in _ENDS]
+
+    def read(self, select: str, *values: Any) -> Sequence[Row]:
+        return self.db.query(select, *values)
 
     def records_named(self, id: str, dataset: str | None) -> set[Record]:
         return {
@@ -92,11 +112,11 @@ class Links:
             yield from (row for row in rows if records_of(row)[place] in records)
 
     def all(self) -> Sequence[Row]:
-        return self._db.query(self._select)
+        return self.read(self._select)
 
     def are_indexed(self) -> bool:
         if self._are_indexed is None:
-            self._are_indexed = all(end_indexes.serving(self._db, self._layout)) and all(
+            self._are_indexed = all(end_indexes.serving(self.db, self.layout)) and all(
                 column.type in _INDEXABLE for end in self._ends for column in end.columns
             )
         return self._are_indexed
@@ -104,11 +124,11 @@ class Links:
     def entities(self, links: list[Row]) -> Sequence[Row]:
         if not links:
             return []
-        return self._db.query(
+        return self.db.query(
             "SELECT * FROM linkgate._entities($1, $2, $3, $4, {numbered}, {qualified})".format(
                 **self._values
             ),
-            *([link[name] for link in links] for name in links[0]),
+            *([link[name] for link in links] for name in _ENDS),
             types=["text[]"] * 4,
         )
 
@@ -119,7 +139,7 @@ class Links:
         size = size if len(ids) <= size or self.are_indexed() else len(ids)
         for first in range(0, len(ids), size):
             values = map(list, zip(*ids[first : first + size], strict=True))
-            yield from self._db.query(f"{self._select} WHERE {where}", *values)
+            yield from self.read(f"{self._select} WHERE {where}", *values)
 
 
 def _among(column: Column, place: int) -> str:

@@ -115,7 +115,9 @@ class Offers:
             own, purpose = judge.rows.claimed(row), judge.rows.purpose(row)
             if purpose == "confirmed":
                 contender = judge.contender(self._key, self.seats, own)
-                verdict = judge.rules.confirmed(judge.rules.weigher.weigh(own.evidence, now))
+                verdict = judge.rules.confirmed(
+                    judge.rules.weighers[own.matcher].weigh(own.evidence, now)
+                )
                 return [Offer(own, verdict, None, contender._replace(stored=True, confirmed=True))]
             if own.matcher not in story.withdrawn or _was_kept(story):
                 claims[own.matcher] = (own, None)

@@ -165,7 +165,9 @@ def _confirm(
             return result(judge, link, "confirm", "unchanged", score=score, tier=tier, displaced=[])
         edits.clear(link)
     else:
-        verdict = judge.rules.confirmed(judge.rules.weigher.weigh(claim.evidence, time()))
+        verdict = judge.rules.confirmed(
+            judge.rules.weighers[claim.matcher].weigh(claim.evidence, time())
+        )
         score, tier = verdict.score, verdict.tier
     edits.log(link, "confirm", {"displaced": displaced} if displaced else {})
     if not _is_confirmed(judge, link):
@@ -193,7 +195,7 @@ def _checked_claim(judge: Judge, link: Link, best: tuple[Link, Told] | None) -> 
         "source": "direct_observation",
         "observed_at": datetime.now(timezone.utc).isoformat(timespec="seconds"),
     }
-    weigher = judge.rules.weigher
+    weigher = judge.rules.weighers[claim.matcher]
     errors = [
         *field_errors(100, VERIFIED, *claim[3:]),
         *weigher.weigh(claim.evidence, time()).errors,

@@ -63,7 +63,12 @@ class Weighers(dict[object, "Weigher"]):
         return self._usual
 
     def assessment(
-        self, matcher: str | None, text: str | None, now: float, stakes: str | None, score: int | None
+        self,
+        matcher: str | None,
+        text: str | None,
+        now: float,
+        stakes: str | None,
+        score: int | None,
     ) -> dict[str, Any]:
         """With no `stakes`, those of the matcher's class, which the answer then names."""
         own = {"stakes": self._policy.class_of(matcher).stakes} if stakes is None else {}

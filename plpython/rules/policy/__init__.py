@@ -211,7 +211,14 @@ def parse(document: Mapping[str, Any]) -> Policy:
         },
         evidence=Evidence(**values["evidence"]),
         matchers={
-            name: Matcher(name, each["class"], each["parents"], each["roles"], each["contexts"], each.get("unsourced"))
+            name: Matcher(
+                name,
+                each["class"],
+                each["parents"],
+                each["roles"],
+                each["contexts"],
+                each.get("unsourced"),
+            )
             for name, each in values["matchers"].items()
         },
         signals={normalise(name): Signal(**each) for name, each in values["signals"].items()},

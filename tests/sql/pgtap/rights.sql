@@ -96,6 +96,7 @@ $$
     adopt_batch()                   -         -         -         -         x         -
     approve()                       -         -         x         -         x         -
     assess()                        x         x         x         x         x         x
+    assess_as()                     x         x         x         x         x         x
     attach()                        -         -         -         -         x         -
     bundle_payload()                -         -         -         -         x         -
     calibrate()                     -         -         -         -         x         -
@@ -108,8 +109,11 @@ $$
     entity()                        x         x         x         x         x         x
     explain()                       -         -         x         x         x         -
     explain_by_name()               -         -         x         x         x         -
+    explain_own()                   x         x         x         x         x         x
+    find_links()                    x         x         x         x         x         x
     finish_adoption()               -         -         -         -         x         -
     import_bundle()                 -         -         -         -         x         -
+    own_calibration()               x         x         x         x         x         x
     promote()                       -         -         x         -         x         -
     record_outcome()                -         -         x         -         x         -
     record_outcomes()               -         -         x         -         x         -

@@ -53,7 +53,11 @@ def _print(found: dict[str, Any], stakes: str) -> None:
 
 @click.command("assess")
 @click.argument("evidence")
-@click.option("--stakes", type=click.Choice(list(ACTIONS)), help="Default: those of --matcher's class, else moderate.")
+@click.option(
+    "--stakes",
+    type=click.Choice(list(ACTIONS)),
+    help="Default: those of --matcher's class, else moderate.",
+)
 @click.option("--matcher", metavar="NAME", help="Weigh it as this matcher's. Default: the claim's.")
 @click.option("--score", type=click.IntRange(0, 100), help="The score that would be claimed.")
 @click.option(
@@ -64,7 +68,12 @@ def _print(found: dict[str, Any], stakes: str) -> None:
 @dsn_option
 @json_option
 def command(
-    evidence: str, stakes: str | None, matcher: str | None, score: int | None, policy: Path | None, as_json: bool
+    evidence: str,
+    stakes: str | None,
+    matcher: str | None,
+    score: int | None,
+    policy: Path | None,
+    as_json: bool,
 ) -> None:
     """Say how far EVIDENCE can be trusted, what looks like a trap, and what would improve it.
 

@@ -4,9 +4,11 @@ import psycopg
 import pytest
 
 from linkgate.database import records, scalar
+from linkgate.plpython.pg.errors import SHEDS_HISTORY
 from tests.support.ddl import drift, outcome
 from tests.support.entities import LINKS, entities, entity, guard, link
-from tests.support.links import TABLE, claim, deploy, insert
+from tests.support.links import TABLE, claim, deploy, insert, key, queue
+from tests.support.outcomes import record
 
 MUSEUMS = {TABLE: {"cardinality": "one_to_one", "dataset": "prefix", "symmetric": True}}
 
@@ -42,7 +44,7 @@ def test_equal_ids_at_ends_that_share_none_are_two_records(db):
 
 
 @pytest.mark.parametrize(
-    ("key", "others", "settings", "rows", "expected"),
+    ("columns", "others", "settings", "rows", "expected"),
     [
         (
             "a int, b int",
@@ -86,14 +88,14 @@ def test_equal_ids_at_ends_that_share_none_are_two_records(db):
         ),
     ],
 )
-def test_ends_of_any_shape(db, key, others, settings, rows, expected):
-    guard(db, key, others, **settings)
+def test_ends_of_any_shape(db, columns, others, settings, rows, expected):
+    guard(db, columns, others, **settings)
     link(db, *rows, table=LINKS, columns="abxy"[: len(rows[0])])
     db.execute("SET DateStyle = German")
     assert (entities(db, LINKS), drift(db)) == (expected, [])
     for id, members in expected.items():
-        for dataset, record in members:
-            assert entity(db, record, dataset, LINKS) == {id: members}
+        for dataset, member in members:
+            assert entity(db, member, dataset, LINKS) == {id: members}
 
 
 @pytest.mark.parametrize("settings", [{}, {"dataset": "prefix"}])
@@ -157,6 +159,23 @@ def test_a_conflict_names_the_weakest_link_on_the_chain(db):
     ]
     deploy(db, tables={TABLE: {"cardinality": "many_to_many"}})
     assert conflicts(db) == []
+
+
+def test_reconcile_queues_the_weakest_link_and_a_false_one_joins_nothing(db, cli):
+    deploy(db, tables=MUSEUMS)
+    link(db, ("a:1", "b:1", 70), ("b:1", "c:1"), ("c:1", "a:2"))
+    assert cli("reconcile", "--table", TABLE, "--apply", "-m", "Settle").exit_code == 0
+    assert [(item["link_key"], item["reason"]) for item in queue(db)] == [
+        (key(), "entity_conflict")
+    ]
+    record(db, 1, "failure")
+    assert (list(entities(db)), entity(db, "a:1"), conflicts(db)) == (["a:2"], {}, [])
+
+
+def test_a_dataset_outside_the_key_cannot_change(db):
+    guard(db, "a int, b int", "x text NOT NULL, y text NOT NULL", dataset=["x", "y"])
+    link(db, (1, 1, "moma", "nga"), table=LINKS, columns="abxy")
+    assert outcome(db, f"UPDATE {LINKS} SET y = 'whitney'") == SHEDS_HISTORY
 
 
 def test_many_records_may_point_at_one(db):

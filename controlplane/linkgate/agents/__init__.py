@@ -1,0 +1,1 @@
+"""Serves the gate to AI agents over the Model Context Protocol."""
