@@ -12,7 +12,7 @@ from ..pg.backend import Row
 from ..rules.claims import age_errors, flag_errors, unix_seconds
 from ..rules.verdict import BLOCK, HOLD, KEEP, PASS, STAGE, Verdict
 from ..store import stored_links
-from ..store.marks import Marks
+from ..store.marks import KNOWN_FALSE, Marks
 from . import items
 from .judge import Judge
 from .refusals import Refusals
@@ -109,7 +109,10 @@ class Statement:
         row, claim, verdict = decision[:3]
         if verdict.action is PASS:
             if self.errand:
-                self.errand.decisions.append(decision)
+                mark = self.marks.exist and self.marks.of(table.layout.key_of(table.db, old))
+                self.errand.decisions.append(
+                    decision._replace(known_false=True) if mark == KNOWN_FALSE else decision
+                )
             repeats = rows.repeats(old, claim, verdict) and not (
                 old[column["requires_review"]]  # claiming a withdrawn link again is news
                 and claim.matcher in items.story_of(table, row).withdrawn
