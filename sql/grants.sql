@@ -55,7 +55,7 @@ TO linkgate_reviewer;
 
 -- Adoption, status and the DDL guard
 GRANT EXECUTE ON FUNCTION linkgate._is_replicating, linkgate._refuse_detached TO PUBLIC;
-GRANT EXECUTE ON FUNCTION linkgate.detach, linkgate.attach TO linkgate_admin;
+GRANT EXECUTE ON FUNCTION linkgate.detach, linkgate.attach, linkgate.rename TO linkgate_admin;
 GRANT EXECUTE ON FUNCTION linkgate._table_drift, linkgate._audit_problem
 TO linkgate_auditor, linkgate_admin;
 GRANT SELECT ON SEQUENCE linkgate.event_ids TO linkgate_auditor, linkgate_admin;

@@ -1,11 +1,13 @@
 """The policy and factors in force, read from the lineage and checked against their hashes."""
 
 from ..pg.backend import Backend
-from ..pg.errors import BAD_ARGUMENT, GateError
+from ..pg.errors import BAD_ARGUMENT, RETRY, GateError
 from ..rules.calibration.factors import FactorTable
+from ..rules.policy import Table
 from ..rules.verdict import Rules
 from ..store import lineage, policies
 from ..store.layout import Layout
+from ..store.table_names import current_name
 from .judge import Judge
 
 # One statement, so one snapshot.
@@ -45,18 +47,24 @@ class Epoch:
             raise lineage.corrupt("the factors in force do not fit the policy") from None
         self._judges: dict[str, Judge] = {}
 
+    def table(self, name: str) -> Table | None:
+        return self.policy.tables.get(current_name(self._db, name))
+
     def judge(self, name: str) -> Judge:
+        """`name` is the lineage's."""
         judge = self._judges.get(name)
         if judge is None:
-            table = self.policy.tables.get(name)
+            table = self.table(name)
             if table is None:
                 guarded = ", ".join(self.policy.tables) or "none"
                 raise GateError(
                     BAD_ARGUMENT,
-                    f"linkgate does not guard {name}",
+                    f"linkgate does not guard {current_name(self._db, name)}",
                     f"Add it to the policy, or name a guarded table: {guarded}.",
                 )
-            judge = self._judges[name] = Judge(
-                self._db, Layout(self._db, table), self.rules, self.id, self.deployed.version
-            )
+            layout = Layout(self._db, table)
+            if layout.name != name:
+                raise GateError(RETRY, f"{table.name} was renamed just now", "Retry it.")
+            judge = Judge(self._db, layout, self.rules, self.id, self.deployed.version)
+            self._judges[name] = judge
         return judge

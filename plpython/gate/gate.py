@@ -107,7 +107,7 @@ class Gate:
         before = getattr(self, "epoch", None)
         if before is None or before.id != session["epoch"]:
             self.epoch, self._reloaded_in = Epoch(self.db, before), session["transaction"]
-            for name in self._open.keys() & self.epoch.policy.tables.keys():
+            for name in filter(self.epoch.table, list(self._open)):
                 for statement in self._open[name]:
                     statement.table = self.epoch.judge(name)
         mode = self.epoch.policy.gate.audit

@@ -90,7 +90,7 @@ def _report(
     result = reports.report(judge.rules, claim, verdict, at)
     if item is not None:
         result["review_item"] = item
-    return result | {"table": judge.name}
+    return result | {"table": judge.layout.table.name}
 
 
 def _members(

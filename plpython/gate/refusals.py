@@ -37,7 +37,7 @@ class Refusals:
             return
         self._audit.flush()  # a client is told of no block that could still be lost
         did = "held" if action is HOLD else "blocked"
-        message = f"linkgate {did} a link in {table.name}: {attempt.reason}"
+        message = f"linkgate {did} a link in {table.layout.table.name}: {attempt.reason}"
         hint = records.report(table, decision)["next_step"]
         if raises:
             raise GateError(BLOCKED, message, hint, attempt.report)
@@ -58,8 +58,8 @@ class Refusals:
         self._audit.flush()
         raise GateError(
             BLOCKED,
-            f"linkgate refused the change that {constraint} cascades into {table.name}: "
-            f"{attempt.reason}",
+            f"linkgate refused the change that {constraint} cascades into "
+            f"{table.layout.table.name}: {attempt.reason}",
             "The change is a new claim. Settle any hold on the link, and send it again yourself "
             "with the new value, before you remove or rename what it refers to.",
             attempt.report,
@@ -68,7 +68,7 @@ class Refusals:
     def sum_up(self, table: Judge) -> None:
         if self._count > WARNINGS_IN_A_STATEMENT:
             table.db.plpy.warning(
-                f"linkgate blocked or held {self._count} links in {table.name}",
+                f"linkgate blocked or held {self._count} links in {table.layout.table.name}",
                 detail=to_json(self._reasons),
                 hint="linkgate.confidence_audit has each, with its report.",
                 sqlstate="01L02",

@@ -35,7 +35,7 @@ class Updates:
         if not layout.same_link(judge.db, old, row):
             raise GateError(
                 SHEDS_HISTORY,
-                f"the key of a link in {judge.name} cannot change",
+                f"the key of a link in {layout.table.name} cannot change",
                 "Insert the new link, and have a reviewer retract the old one.",
             )
         if insert is None:
@@ -62,8 +62,8 @@ class Updates:
             if action is None and not (plain is None and judge.rows.claimed(old) == claim):
                 raise GateError(
                     UNCLEAR_WRITE,
-                    f"this statement both inserts into and updates {judge.name}, and the gate "
-                    "cannot tell whether the update's score is calibrated already",
+                    f"this statement both inserts into and updates {layout.table.name}, and the "
+                    "gate cannot tell whether the update's score is calibrated already",
                     "Send the INSERT and the UPDATE as two statements, or use one upsert or MERGE.",
                 )
         reviewed = judge.column["last_reviewed"]

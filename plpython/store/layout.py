@@ -15,6 +15,7 @@ from ..rules.names import table_name
 from ..rules.policy import Table
 from ..rules.rivals import has_seats, seats_of, turned
 from . import stories
+from .table_names import lineage_name
 
 T = TypeVar("T")
 Key = dict[str, Any]
@@ -61,7 +62,7 @@ class Column(NamedTuple):
 class Layout:
     def __init__(self, db: Backend, table: Table) -> None:
         self.table = table
-        self.name = table.name
+        self.name = lineage_name(db, table.name)  # to look links up by. People see table.name
         self._identity = table.identity
         self._given_key = itemgetter(*table.identity)
         self.has_seats, self.seats = has_seats(table), seats_of(table)
@@ -198,6 +199,11 @@ def read_columns(db: Backend, oid: int) -> dict[str, Column]:
 
 
 def name_of(db: Backend, table: str | None) -> str:
+    """As name_now, but the lineage's."""
+    return lineage_name(db, name_now(db, table))
+
+
+def name_now(db: Backend, table: str | None) -> str:
     """The policy's name for the table, or a partition of it, whose oid is `table`."""
     rows = db.query(
         "SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
@@ -219,7 +225,7 @@ def canonical_key(db: Backend, layout: Layout, key: str | None) -> str:
     if not isinstance(given, dict) or set(given) != set(names) or None in given.values():
         raise GateError(
             BAD_ARGUMENT,
-            f"that is not a key of {layout.name}",
+            f"that is not a key of {layout.table.name}",
             f"Give a JSON object with exactly these members, none null: {', '.join(names)}.",
         )
     if not all(c.type == "text" and type(given[c.name]) is str for c in layout.key_columns):

@@ -131,7 +131,7 @@ def _given(db: Backend, layout: Layout, names: Iterable[str]) -> tuple[str, dict
         if column is None:
             raise GateError(
                 CANNOT_REVIEW,
-                f"the claim sets column {name}, which {layout.name} no longer has",
+                f"the claim sets column {name}, which {layout.table.name} no longer has",
                 "Reject it, and have the matcher send the link again.",
             )
         record.append(f"{quote(name)} {_AS_TEXT.get(column.type, column.declared)}")
@@ -149,6 +149,6 @@ def _write(db: Backend, layout: Layout, sql: str, keys: list[str], *rest: list[s
     if len(written) < len(keys):
         raise GateError(
             CANNOT_REVIEW,
-            f"a trigger or rule of {layout.name} dropped linkgate's write",
+            f"a trigger or rule of {layout.table.name} dropped linkgate's write",
             "Let that write through, and try again.",
         )

@@ -47,7 +47,8 @@ WITH words AS MATERIALIZED (
          json_array_elements_text(meaning.value) AS word
     GROUP BY 1
 )
-SELECT id AS event_id, at, coalesce((TABLE linkgate._renamed) ->> link_table, link_table) AS link_table,
+SELECT id AS event_id, at,
+       coalesce((TABLE linkgate._renamed) ->> link_table, link_table) AS link_table,
        link_key, b.matcher, b.context, b.claimed_score, b.score,
        now.outcome,
        CASE WHEN b.outranked IS NULL THEN

@@ -1,5 +1,5 @@
 CREATE OR REPLACE VIEW linkgate.stored_claims AS
-SELECT event.link_table,
+SELECT coalesce((TABLE linkgate._renamed) ->> event.link_table, event.link_table) AS link_table,
        event.link_key,
        event.kind = 'legacy' AS legacy,
        (claim ->> 'version')::bigint AS version,
@@ -49,7 +49,8 @@ WHERE kind IN ('application', 'stage', 'hold', 'block', 'withdrawal')
   AND (kind = 'withdrawal' OR NOT stamp && '{approved,promoted,rescored,reconciled,confirmed}');
 
 CREATE OR REPLACE VIEW linkgate.link_claims AS
-SELECT link_table, link_key, matcher, context, method AS match_method, claimed_score,
+SELECT coalesce((TABLE linkgate._renamed) ->> link_table, link_table) AS link_table,
+       link_key, matcher, context, method AS match_method, claimed_score,
        coalesce(claimed_tier, tier) AS claimed_tier, score, tier, evidence::jsonb AS evidence,
        CASE kind WHEN 'application' THEN 'PASSED' ELSE 'BLOCKED' END AS status, reason,
        later.withdrawals > 0 AS withdrawn, at AS claimed_at, id AS event_id
@@ -66,7 +67,7 @@ COMMENT ON VIEW linkgate.link_claims IS
 
 CREATE OR REPLACE VIEW linkgate.review_queue AS
 SELECT item.id,
-       item.link_table,
+       named.link_table,
        item.link_key,
        opening.at AS opened_at,
        -- A later claim is held as pending_review, which says nothing of why the item is open.
@@ -97,21 +98,23 @@ SELECT item.id,
        ) AS rivals,
        (SELECT jsonb_agg(to_jsonb(claim) - '{link_table,link_key}'::text[] ORDER BY claim.matcher)
         FROM (SELECT * FROM linkgate.link_claims WHERE link_key = item.link_key OFFSET 0) AS claim
-        WHERE claim.link_table = item.link_table
+        WHERE claim.link_table = named.link_table
        ) AS claims
 FROM linkgate.review_items AS item
+CROSS JOIN coalesce((TABLE linkgate._renamed) ->> item.link_table, item.link_table)
+    AS named (link_table)
 JOIN linkgate.lineage AS opening ON opening.id = item.id
 JOIN linkgate.lineage AS latest ON latest.id = item.latest_event
 CROSS JOIN LATERAL (SELECT (latest.body -> 'proposal')::jsonb OFFSET 0) AS parsed (proposal)
 LEFT JOIN LATERAL (
     SELECT * FROM linkgate.stored_claims
-    WHERE link_key = item.link_key AND link_table = item.link_table LIMIT 1
+    WHERE link_key = item.link_key AND link_table = named.link_table LIMIT 1
 ) AS stored ON true;
 COMMENT ON VIEW linkgate.review_queue IS
     'One open item for each held or flagged link, with the stored claim beside the latest proposal.';
 
 CREATE OR REPLACE VIEW linkgate.db1_links AS
-SELECT link_table,
+SELECT coalesce((TABLE linkgate._renamed) ->> link_table, link_table) AS link_table,
        link_key,
        body ->> 'reason' AS reason,
        body ->> 'matcher' AS matcher,
@@ -199,13 +202,16 @@ COMMENT ON FUNCTION linkgate.retract_item IS
     'Retract the link of a review item, unless another reviewer has decided that item.';
 
 CREATE OR REPLACE VIEW linkgate.retracted_links AS
-SELECT retraction.link_table, retraction.link_key, event.at AS retracted_at,
+SELECT coalesce((TABLE linkgate._renamed) ->> retraction.link_table, retraction.link_table)
+           AS link_table,
+       retraction.link_key, event.at AS retracted_at,
        event.body ->> 'role' AS db_role, event.body ->> 'note' AS note, event_id
 FROM linkgate.retractions AS retraction JOIN linkgate.lineage AS event ON event.id = event_id;
 COMMENT ON VIEW linkgate.retracted_links IS 'The links that no matcher may claim until reinstated.';
 
 CREATE OR REPLACE VIEW linkgate.known_false_links AS
-SELECT failed.link_table, failed.link_key, event.at AS failed_at, event.body ->> 'role' AS db_role,
+SELECT coalesce((TABLE linkgate._renamed) ->> failed.link_table, failed.link_table) AS link_table,
+       failed.link_key, event.at AS failed_at, event.body ->> 'role' AS db_role,
        event_id
 FROM linkgate.known_false AS failed JOIN linkgate.lineage AS event ON event.id = event_id;
 COMMENT ON VIEW linkgate.known_false_links IS

@@ -9,6 +9,13 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 RETURN linkgate._run('deploy.policy.attach', "table"::oid::text, note);
 COMMENT ON FUNCTION linkgate.attach IS 'Check a detached table, and put it back under the gate.';
 
+CREATE OR REPLACE FUNCTION linkgate.rename("table" text, new_name text, note text) RETURNS jsonb
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN linkgate._run('deploy.renaming.rename', "table", new_name, note);
+COMMENT ON FUNCTION linkgate.rename IS
+    'Rename a guarded table, given as schema.table, with its views, its entry in the policy and all '
+    'its history. A new name with a schema moves it there.';
+
 CREATE OR REPLACE FUNCTION linkgate._refuse_detached(name text) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

@@ -1,7 +1,9 @@
 -- These call no function of linkgate's, so the right to read a view is enough.
 
 CREATE OR REPLACE VIEW linkgate.decisions AS
-SELECT id AS event_id, at, link_table, link_key, kind,
+SELECT id AS event_id, at,
+       coalesce((TABLE linkgate._renamed) ->> link_table, link_table) AS link_table,
+       link_key, kind,
        CASE kind WHEN 'application' THEN 'PASSED' ELSE 'BLOCKED' END AS status,
        kind = 'hold' AS held,
        b.reason,
@@ -30,7 +32,9 @@ COMMENT ON VIEW linkgate.decisions IS
     'was sent is in confidence_audit under the same id, and the claim''s columns here are null.';
 
 CREATE OR REPLACE VIEW linkgate.link_history AS
-SELECT id AS event_id, at, link_table, link_key, kind,
+SELECT id AS event_id, at,
+       coalesce((TABLE linkgate._renamed) ->> link_table, link_table) AS link_table,
+       link_key, kind,
        coalesce(b.action, b.outcome) AS result,
        b.reason, b.cause, b.matcher,
        coalesce(b.claimed_score, b.attempted_score) AS claimed_score, b.score, b.tier,
@@ -47,7 +51,9 @@ COMMENT ON VIEW linkgate.link_history IS
     'Everything that happened to each link. Select by link_table and link_key, and order by event_id.';
 
 CREATE OR REPLACE VIEW linkgate.reviews AS
-SELECT id AS event_id, at, link_table, link_key, b.action, b.note, b.item AS review_item,
+SELECT id AS event_id, at,
+       coalesce((TABLE linkgate._renamed) ->> link_table, link_table) AS link_table,
+       link_key, b.action, b.note, b.item AS review_item,
        (SELECT opening.at FROM linkgate.lineage AS opening WHERE opening.id = b.item) AS opened_at,
        (SELECT opening.body ->> 'reason' FROM linkgate.lineage AS opening
         WHERE opening.id = coalesce(b.item, b.proposal_event)) AS reason,

@@ -4,7 +4,9 @@ CREATE OR REPLACE FUNCTION linkgate.spot_check(
     link_key jsonb, claimed_by text, at timestamptz, band integer, claimed_score integer,
     verdict text, evidence jsonb
 ) LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH policy AS MATERIALIZED (
+    WITH known_as AS MATERIALIZED (
+        SELECT linkgate._lineage_name(spot_check.link_table)
+    ), policy AS MATERIALIZED (
         SELECT ARRAY(SELECT jsonb_array_elements_text(document #> '{calibration,bands}')::integer)
             AS edges
         FROM linkgate.policies ORDER BY event_id DESC LIMIT 1
@@ -32,14 +34,14 @@ CREATE OR REPLACE FUNCTION linkgate.spot_check(
             SELECT FROM (
                 SELECT * FROM linkgate.lineage WHERE link_key = latest.link_key OFFSET 0
             ) AS pair
-            WHERE kind = 'outcome' AND pair.link_table = spot_check.link_table
+            WHERE kind = 'outcome' AND pair.link_table = (TABLE known_as)
               AND coalesce(body ->> 'matcher', '') = latest.matcher)
           -- Its outcome would not count toward a factor.
           AND 'outranked' IS DISTINCT FROM (
             SELECT body ->> 'reason' FROM (
                 SELECT * FROM linkgate.lineage WHERE link_key = latest.link_key OFFSET 0
             ) AS state
-            WHERE kind IN ('stage', 'application') AND state.link_table = spot_check.link_table
+            WHERE kind IN ('stage', 'application') AND state.link_table = (TABLE known_as)
             ORDER BY id DESC LIMIT 1)
         -- Each band gives one claim in each turn, and the thinnest go first.
         ORDER BY row_number() OVER (PARTITION BY latest.matcher, band ORDER BY lot),

@@ -19,7 +19,7 @@ BEGIN
             WHERE CASE
                 -- It was let through for its upsert's update, and found no link to update.
                 WHEN link.@link_stamp@ IS NULL THEN linkgate._retry(
-                    'a link in ' || @table@ || ' was removed during this statement')
+                    'a link in ' || TG_RELID::regclass || ' was removed during this statement')
                 WHEN NOT EXISTS (SELECT FROM linkgate.retractions WHERE link_table = @table@)
                     THEN true
                 -- It waited for a retraction's DELETE, and so brought the link back.
@@ -27,7 +27,7 @@ BEGIN
                     SELECT FROM linkgate.retractions AS gone
                     WHERE gone.link_table = @table@ AND gone.link_key = @key@ OFFSET 0
                 ) THEN linkgate._retry(
-                    'a link in ' || @table@ || ' was retracted during this statement')
+                    'a link in ' || TG_RELID::regclass || ' was retracted during this statement')
                 ELSE true
             END
         ), @append_applications@;

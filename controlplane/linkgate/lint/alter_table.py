@@ -74,7 +74,9 @@ def _judge_action(
                 "own triggers one by one.",
             )
     elif action.at("rename to") or action.at("set schema"):
-        yield Flaw(Rule.TABLE, f"The policy knows {relation.name} by this name. Un-guard it first.")
+        yield Flaw(
+            Rule.TABLE, f"The policy knows {relation.name} by this name. Use `linkgate rename`."
+        )
     elif action.at("set unlogged"):
         yield Flaw(Rule.TABLE, f"A crash would empty {relation.name}, with no lineage event.")
     elif action.at("detach partition"):

@@ -52,7 +52,8 @@ def record_outcome(
     _record(gate, judge, [item])
     if item.result["status"] == "no_claim":
         db.plpy.warning(
-            f"no valid claim on {item.key} in {guarded.name}, so no outcome was paired with one",
+            f"no valid claim on {item.key} in {guarded.table.name}, "
+            "so no outcome was paired with one",
             hint="Check the key, and that the claim is older than any time given.",
         )
     return item.result

@@ -13,7 +13,7 @@ from ...pg.errors import BAD_ARGUMENT, NOT_ALLOWED, GateError, sqlstate_of
 from ...rules.claims import CLAIMED_FIELDS
 from ...rules.link_keys import literal, quote
 from ...rules.verdict import BLOCK, PASS, STAGE
-from ...store.layout import name_of, read_columns
+from ...store.layout import name_now, read_columns
 from . import dry_runs, ordering
 from .links import by_place, judge_for, report_of, upsert
 from .ordering import ORDERED_BY, Sent
@@ -31,7 +31,7 @@ def describe(gate: Gate, table: str | None) -> Any:
         " OR pg_has_role('linkgate_auditor', 'USAGE')",
         table,
     ):
-        message = f"permission denied for table {name_of(db, table)}"
+        message = f"permission denied for table {name_now(db, table)}"
         raise GateError(NOT_ALLOWED, message, "Ask for INSERT on it.")
     found = db.as_owner(lambda: gate.judge_of(table)).layout.table
     return {

@@ -20,6 +20,8 @@ def spelled_key(db: Backend, table: str, key: str | None) -> Any:
         " AND body -> 'document' -> 'tables' -> $1 IS NOT NULL ORDER BY id DESC LIMIT 1",
         table,
     )
+    if event is None:  # another table has taken its name
+        return None
     listed = _policy(db, event).tables[table]
     try:
         layout = Layout(db, listed)

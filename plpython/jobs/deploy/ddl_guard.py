@@ -55,7 +55,9 @@ def after(db: Backend, tag: str, statement: str | None, lost: str | None, *names
         if detached:
             _keep_closed(db, layout)
         elif layout is None:
-            raise _refusal(name, [f"there would be no table {name}"])
+            raise _refusal(
+                name, [f"there would be no table {name}. To rename it, use `linkgate rename`."]
+            )
         else:
             _check(db, layout, tag)
 

@@ -12,8 +12,8 @@ from ...rules.names import PUBLISHED
 from ...rules.policy import Table
 from ...rules.shards import route_table
 from ...store import lineage, policies
-from ...store.layout import Layout, finisher_of, name_of
-from ...store.table_names import current_name, lineage_name
+from ...store.layout import Layout, finisher_of, name_now
+from ...store.table_names import lineage_name
 from . import end_indexes, guardable, shards, table_objects, views
 from .guardable import BOOKKEEPING, FIELD_TYPES, require_guardable
 
@@ -204,8 +204,7 @@ def repair(db: Backend, table: Table) -> list[str]:
 
 def _named(db: Backend, oid: str | None) -> Layout:
     policies.lock(db)
-    name = current_name(db, name_of(db, oid))
-    return Layout(db, listed(policies.current(db).policy.tables, name))
+    return Layout(db, listed(policies.current(db).policy.tables, name_now(db, oid)))
 
 
 def listed(tables: dict[str, Table], name: str) -> Table:

@@ -196,7 +196,7 @@ def attach(gate: Gate, oid: str | None, note: str | None) -> dict[str, Any]:
 def reseat(gate: Gate, table: Table) -> None:
     """For a table whose seats are not what they were. Its writers wait until this commits."""
     db, layout = gate.db, guarding.find(gate.db, table)
-    if layout and not guarding.is_detached(db, layout.name):
+    if layout and not guarding.is_detached(db, table.name):
         guarding.execute(db, [f"LOCK TABLE {layout.sql_name} IN SHARE ROW EXCLUSIVE MODE"])
         guarding.put_objects(db, layout)
         planning.reseat(gate, gate.refresh().judge(layout.name))

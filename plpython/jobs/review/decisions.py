@@ -120,7 +120,7 @@ def promote(gate: Gate, table: str | None, key: str | None, note: str | None) ->
     if not staged or link.row or link.story.retracted:
         raise GateError(
             CANNOT_REVIEW,
-            f"link {link.key} of {judge.name} is not waiting in DB1",
+            f"link {link.key} of {judge.layout.table.name} is not waiting in DB1",
             "linkgate.db1_links lists those that are. A stored or retracted link is not promoted.",
         )
     values = _sent_row(judge, link, staged)
@@ -227,7 +227,7 @@ def _require_no_rival(judge: Judge, link: Link) -> None:
     for rival, *_ in seating.stored_rivals(judge, [link]).values():
         raise GateError(
             CANNOT_REVIEW,
-            f"link {link.key} of {judge.name} has a rival that is published: {rival}",
+            f"link {link.key} of {judge.layout.table.name} has a rival that is published: {rival}",
             "Confirm this link to swap them, or retract the rival first.",
         )
 

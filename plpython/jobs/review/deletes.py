@@ -17,7 +17,7 @@ def before_delete(gate: Gate, table: str, key: str, version: str | None) -> None
     if not by_reviewer and judge.layout.table.on_delete != "record":
         raise GateError(
             SHEDS_HISTORY,
-            f"links in {table} cannot be deleted",
+            f"links in {judge.layout.table.name} cannot be deleted",
             "A reviewer removes one with linkgate.retract(). "
             'To allow DELETE, deploy on_delete = "record".',
         )
@@ -28,7 +28,8 @@ def before_delete(gate: Gate, table: str, key: str, version: str | None) -> None
     ):
         raise GateError(
             SHEDS_HISTORY,
-            f"a link in {table} cannot be deleted before the statement that stores it has ended",
+            f"a link in {judge.layout.table.name} cannot be deleted "
+            "before the statement that stores it has ended",
             "Delete it in a later statement, or from a constraint trigger that is DEFERRABLE "
             "INITIALLY DEFERRED.",
         )

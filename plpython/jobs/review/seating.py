@@ -52,5 +52,5 @@ def require_alone(gate: Gate, table: str, keys: str) -> None:
     published = [each for each in stored.values() if not each.story.falsity.since(policy)]
     for others in standing_rivals(judge, published).values():
         if any(each.stored for each in others):
-            message = f"a rival of one of these links was stored in {table} during this statement"
+            message = "a rival of one of these links was stored during this statement"
             raise GateError(RETRY, message, "Retry it.")

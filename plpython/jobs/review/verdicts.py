@@ -56,7 +56,7 @@ def retract(gate: Gate, table: str | None, key: str | None, note: str | None) ->
     if link.row is None and (link.story.retracted or not link.story.standing_claims()):
         raise GateError(
             CANNOT_REVIEW,
-            f"{judge.name} has no link {link.key}",
+            f"{judge.layout.table.name} has no link {link.key}",
             "Check the key. Only a link that is stored or waits in DB1 can be retracted.",
         )
     retract_all(gate, judge, [link], note)
@@ -152,7 +152,13 @@ def named(
 
 def result(judge: Judge, link: Link, action: str, outcome: str, **members: Any) -> Result:
     key = json.loads(link.key)
-    return {"action": action, "link": outcome, "table": judge.name, "key": key, **members}
+    return {
+        "action": action,
+        "link": outcome,
+        "table": judge.layout.table.name,
+        "key": key,
+        **members,
+    }
 
 
 def _confirm(
@@ -221,4 +227,6 @@ def _is_confirmed(judge: Judge, link: Link) -> bool:
 
 
 def _refusal(judge: Judge, link: Link, state: str, hint: str, detail: str = "") -> GateError:
-    return GateError(CANNOT_REVIEW, f"link {link.key} of {judge.name} {state}", hint, detail)
+    return GateError(
+        CANNOT_REVIEW, f"link {link.key} of {judge.layout.table.name} {state}", hint, detail
+    )

@@ -11,7 +11,7 @@ from ...pg.json_text import json_members, json_object
 from ...rules import rivals
 from ...rules.stories import DECISION_KINDS
 from ...store import lineage, review_items, stored_links, stories
-from ...store.layout import name_of
+from ...store.layout import name_now
 from . import links
 from .links import Link
 
@@ -27,7 +27,7 @@ def withdraw(
         table,
     ):
         hint = "Withdrawing links needs INSERT and UPDATE on all of its rows."
-        raise GateError(NOT_ALLOWED, f"permission denied for table {name_of(db, table)}", hint)
+        raise GateError(NOT_ALLOWED, f"permission denied for table {name_now(db, table)}", hint)
     judge = db.as_owner(lambda: gate.judge_of(table))
     declared = judge.rules.policy.matchers.get(matcher or "")
     if (

@@ -130,6 +130,7 @@ $$
     queue_entity_conflicts()        -         -         x         -         x         -
     reinstate()                     -         -         x         -         x         -
     reject()                        -         -         x         -         x         -
+    rename()                        -         -         -         -         x         -
     rescore_batch()                 -         -         -         -         x         -
     retract()                       -         -         x         -         x         -
     retract_item()                  -         -         x         -         x         -
