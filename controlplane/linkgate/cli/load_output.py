@@ -23,6 +23,16 @@ rejects_option = click.option(
     help="Keep each row that did not pass in this file, with its line and reason.",
 )
 
+_MEANINGS = {
+    "outranked": "a rival is at least as strong, so the claim waits in DB1",
+    "conflict": "stronger than a stored rival. `linkgate reconcile` or a reviewer swaps them",
+    "confirmed": "a reviewer has confirmed the link, which stays as it is",
+    "weaker_claim": "the link keeps another matcher's claim, which is at least as strong",
+    "disagreement": "speculative, where another matcher's claim is stored, so a reviewer is asked",
+    "rejected": "a reviewer has turned this change down already",
+    "known_false": "stored but not published, because its latest outcome is a failure",
+}
+
 
 def load_and_report(
     file: RowFile[Any], load: Callable[..., Summary], path: Path | None, dry_run: bool, json: bool
@@ -83,4 +93,7 @@ def _print_text(summary: Summary, dry_run: bool) -> None:
             ["status", "rows", "reason"],
             ([status, f"{count:,}", reason or flags] for status, reason, count in rows),
         )
+    for name in dict.fromkeys([*summary.flags, *(reason for _, reason, _ in rows)]):
+        if name in _MEANINGS:
+            click.echo(f"{name}: {_MEANINGS[name]}.")
     click.echo(f"Rows: {summary.rows:,}." + " This was a dry run: nothing was written." * dry_run)

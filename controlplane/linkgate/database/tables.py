@@ -1,6 +1,9 @@
 """Looks up a guarded table: its name in the lineage, its key and its columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
+
+from psycopg import sql
 
 from linkgate.database.connections import Connection, records, scalar
 from linkgate.errors import BadInput
@@ -19,6 +22,12 @@ _COLUMNS_SQL = """
     WHERE attrelid = %s::oid AND attnum > 0 AND NOT attisdropped
       AND attgenerated = '' AND attidentity <> 'a'
     ORDER BY attnum"""
+_DEFAULT_SQL = """
+    SELECT coalesce(pg_get_expr(adbin, adrelid), pg_get_expr(typdefaultbin, 0))
+    FROM pg_attribute
+    JOIN pg_type ON pg_type.oid = atttypid
+    LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
+    WHERE attrelid = %s::oid AND attname = %s"""
 _ROOT_SQL = """
     SELECT nspname, relname FROM to_regclass(%s) AS given, pg_class
     JOIN pg_namespace ON pg_namespace.oid = relnamespace
@@ -48,6 +57,10 @@ class GuardedTable:
     key: list[str]
     fields: dict[str, str]  # the column that holds each of the claim's and the gate's fields
     columns: dict[str, Column]  # those that a statement can set
+    cardinality: str = "many_to_many"
+    keep: str = "latest"
+    # In a symmetric table, the key column that stands for each one at the link's other end.
+    mirror: dict[str, str] = field(default_factory=dict)
 
     @property
     def key_types(self) -> dict[str, str]:
@@ -62,7 +75,29 @@ def describe(connection: Connection, name: str) -> GuardedTable:
         raise _no_table(name)
     found = scalar(connection, "SELECT linkgate.describe(%s::oid)", [oid])
     columns = {row["name"]: Column(**row) for row in records(connection, _COLUMNS_SQL, [oid])}
-    return GuardedTable(oid, found["name"], found["key"], found["columns"], columns)
+    names = (found["name"], found["key"], found["columns"])
+    return GuardedTable(oid, *names, columns, found["cardinality"], found["keep"], _mirror(found))
+
+
+def _mirror(found: dict[str, Any]) -> dict[str, str]:
+    if not found["symmetric"]:
+        return {}
+    pairs = list(zip(*found["ends"], strict=True))
+    if isinstance(found["dataset"], list):
+        pairs.append(tuple(found["dataset"]))
+    other = {a: b for one, two in pairs for a, b in ((one, two), (two, one))}
+    return {name: other.get(name, name) for name in found["key"]}
+
+
+def default_values(connection: Connection, table: GuardedTable, *fields: str) -> dict[str, Any]:
+    """As text, what a claim gets for those of these fields whose columns have a default."""
+    values = {}
+    for name in fields:
+        if (column := table.columns[table.fields[name]]).has_default:
+            expression = sql.SQL(scalar(connection, _DEFAULT_SQL, [table.oid, column.name]))
+            query = sql.SQL("SELECT ({})::text").format(expression)
+            values[name] = connection.execute(query).fetchall()[0][0]
+    return values
 
 
 def policy_name(connection: Connection, given: str) -> str:

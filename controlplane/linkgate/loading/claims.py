@@ -1,6 +1,6 @@
 """Claims go by COPY into a temporary table, and from there through the gate."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -8,7 +8,7 @@ import psycopg
 from psycopg import sql
 
 from linkgate.database import Connection, scalar
-from linkgate.database.tables import GuardedTable
+from linkgate.database.tables import GuardedTable, default_values
 from linkgate.database.transactions import transact
 from linkgate.files import Claim, ClaimFile, ReadOptions, RejectsWriter, read_claims
 from linkgate.files.columns import squash
@@ -16,6 +16,7 @@ from linkgate.files.source import Source
 from linkgate.loading.batches import Advance, Send, Summary, run_batches
 from linkgate.loading.repeats import RepeatedClaims
 from linkgate.loading.spool import FAILED, Result
+from linkgate.loading.strength import best_first
 
 BATCH_ROWS = 5000
 _STAGING = "pg_temp.linkgate_staging"
@@ -23,6 +24,8 @@ _BAD_VALUE = (psycopg.DataError, psycopg.IntegrityError)
 _BAD_LITERAL = ("42601", "54001")  # as the input functions of some types report it
 _NOT_JUDGED = ("refused_by_table", "dropped_by_trigger")
 _MALFORMED = ("invalid_fields", "empty_evidence", "tier_mismatch")
+_RECORDED = ("confirmed", "weaker_claim", "disagreement", "rejected")  # beside the stored link
+_ORDERED_BY = ("confidence_score", "evidence", "matcher", "context")
 
 
 def open_claims(source: Source, table: GuardedTable, options: ReadOptions) -> ClaimFile:
@@ -51,11 +54,12 @@ def load_claims(
     """Each batch commits on its own, so `connection` must be in autocommit."""
     summary = Summary()
     with claim_sender(file, run, dry_run, clear_blanks, connection, table, summary) as send:
-        send_claims(table, file, send, summary, rejects, advance)
+        send_claims([connection], table, file, send, summary, rejects, advance)
     return summary
 
 
 def send_claims(
+    connections: Sequence[Connection],
     table: GuardedTable,
     file: ClaimFile,
     send: Send[Claim],
@@ -63,8 +67,12 @@ def send_claims(
     rejects: RejectsWriter | None,
     advance: Advance | None,
 ) -> None:
-    repeats = RepeatedClaims(file, table.key_types)
-    run_batches(file, BATCH_ROWS, send, summary, rejects, advance, repeats=repeats)
+    defaults = default_values(connections[0], table, *_ORDERED_BY)
+    repeats = RepeatedClaims(file, table.key_types, table.mirror)
+    strength = best_first(connections[0], table, defaults)
+    run_batches(
+        file, BATCH_ROWS, send, summary, rejects, advance, repeats=repeats, strength=strength
+    )
 
 
 @contextmanager
@@ -86,10 +94,15 @@ def claim_sender(
         return unfit, scalar(connection, query, [table.oid])
 
     def send(claims: list[Claim]) -> dict[int, Result]:
-        unfit, answer = transact(connection, lambda: put(claims), run=run)
+        results, answer = transact(connection, lambda: put(claims), run=run)
         summary.counts["passed", ""] += answer["passed"]
         summary.flags.update(answer["flags"])
-        return unfit | {each["line"]: _result(each["report"]) for each in answer["refused"]}
+        for each in answer["refused"]:
+            if (reason := each["report"]["reason"]) in _RECORDED:
+                summary.counts["recorded", reason] += 1
+            else:
+                results[each["line"]] = _result(each["report"])
+        return results
 
     with ExitStack() as stack:
         if dry_run:  # check_staged remembers earlier batches until the transaction ends

@@ -54,7 +54,7 @@ def send_outcomes(
     def send_either_way(rows: list[Outcome]) -> dict[int, Result]:
         nonlocal matched
         results = send(rows)
-        if file.unordered and (places := _without_claim(results)):
+        if file.unordered and not table.mirror and (places := _without_claim(results)):
             again = send([replace(rows[at], key=file.both_ways(rows[at].key)[-1]) for at in places])
             for at in set(range(len(places))) - again.keys():
                 del results[places[at]]
@@ -63,7 +63,8 @@ def send_outcomes(
             unmatched.extend(rows[at] for at in _without_claim(results)[:1])
         return results
 
-    repeats = RepeatedOutcomes(table.key_types, symmetric=file.unordered)
+    reverse = dict(zip(table.key, table.key[::-1], strict=True)) if file.unordered else {}
+    repeats = RepeatedOutcomes(table.key_types, table.mirror or reverse)
     run_batches(file, BATCH_ROWS, send_either_way, summary, rejects, advance, repeats=repeats)
     if unmatched and not matched:
         summary.finding = _mismatch(connections, table, unmatched[0])

@@ -42,9 +42,9 @@ _ONE_SPELLING: dict[str, Callable[[str], str]] = {
 
 
 class Repeats(ABC, Generic[Row]):
-    def __init__(self, key_types: Mapping[str, str], *, symmetric: bool = False) -> None:
-        """With `symmetric`, a reversed pair is the same link."""
-        self._symmetric = symmetric
+    def __init__(self, key_types: Mapping[str, str], mirror: Mapping[str, str]) -> None:
+        """Given a symmetric table's `mirror`, a reversed pair is the same link."""
+        self._mirror = mirror
         self._key = [
             (name, _ONE_SPELLING.get(base_type(kind).rpartition(".")[2], str))
             for name, kind in key_types.items()
@@ -52,7 +52,9 @@ class Repeats(ABC, Generic[Row]):
 
     def _spelled(self, key: Mapping[str, Any]) -> bytes:
         parts = [spell(key[name]) for name, spell in self._key]
-        return "\0".join(sorted(parts) if self._symmetric else parts).encode()
+        if self._mirror:
+            parts = min(parts, [spell(key[self._mirror[name]]) for name, spell in self._key])
+        return "\0".join(parts).encode()
 
     def denied(self, row: Denial) -> Iterable[bytes]:
         return map(self._spelled, row.keys)
@@ -73,9 +75,9 @@ class RepeatedClaims(Repeats[Claim]):
     """
 
     def __init__(
-        self, file: ClaimFile, key_types: Mapping[str, str], *, symmetric: bool = False
+        self, file: ClaimFile, key_types: Mapping[str, str], mirror: Mapping[str, str]
     ) -> None:
-        super().__init__(key_types, symmetric=symmetric)
+        super().__init__(key_types, mirror)
         self._file = file
 
     def link(self, row: Claim) -> bytes:

@@ -13,8 +13,8 @@ from linkgate.files import Claim, Outcome, Skipped, Unreadable
 from linkgate.files.rows import Denial
 from linkgate.loading.repeats import Repeats, Row
 
-Strength = Callable[[Row], tuple[float, float]]
-"""Rows are sent strongest first, and equals in the file's order."""
+Strength = Callable[[Row], tuple[float, float, bytes]]
+"""Rows are sent by the two numbers, highest first, and then by the bytes, lowest first."""
 
 # A row with this result was neither judged nor recorded, so its owner has something to mend.
 FAILED = "failed"
@@ -25,7 +25,7 @@ _SCHEMA = """
     PRAGMA journal_mode = OFF;
     PRAGMA temp_store = FILE;
     -- `place` counts the file's rows. One that cannot be sent has no link.
-    CREATE TABLE rows (place INTEGER PRIMARY KEY, link, major, minor, line, row);
+    CREATE TABLE rows (place INTEGER PRIMARY KEY, link, major, minor, tie, line, row);
     CREATE TABLE denials (link, place, PRIMARY KEY (link, place)) WITHOUT ROWID;
     -- A row that is not sent, because the row at `chosen` speaks for its link.
     CREATE TABLE repeats (place INTEGER PRIMARY KEY, chosen);
@@ -87,15 +87,15 @@ class Spool(Generic[Row]):
     ) -> None:
         self._db = db
         self._repeats: Repeats[Row] = repeats
-        self._strength: Strength[Row] = strength or (lambda _: (0, 0))
-        self._order = "major DESC, minor DESC, place" if strength else "place"
+        self._strength: Strength[Row] = strength or (lambda _: (0, 0, b""))
+        self._order = "major DESC, minor DESC, tie, place" if strength else "place"
         self._due = "link IS NOT NULL AND place NOT IN (SELECT place FROM repeats)"
         db.executescript(_SCHEMA)
 
     def fill(self, rows: Iterable[Row | Skipped | Unreadable]) -> int:
         """Take the whole file, and choose one row for each link. Returns how many it has."""
         entries = (self._entry(place, row) for place, row in enumerate(rows))
-        filled = self._db.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", entries)
+        filled = self._db.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)", entries)
         self._db.execute("CREATE INDEX by_link ON rows (link)")
         for (link,) in self._db.execute(_CONTESTED):
             self._choose(link)
@@ -112,7 +112,7 @@ class Spool(Generic[Row]):
         if isinstance(row, Denial):
             denied = ((link, place) for link in self._repeats.denied(row))
             self._db.executemany("INSERT OR IGNORE INTO denials VALUES (?, ?)", denied)
-        return place, None, 0, 0, row.line, _pack(row)
+        return place, None, 0, 0, None, row.line, _pack(row)
 
     def _choose(self, link: bytes) -> int | None:
         found = self._db.execute(_OF_A_LINK, {"link": link})
@@ -121,7 +121,7 @@ class Spool(Generic[Row]):
         place: int = choice[0]
         row: Any = choice[1]
         self._db.execute(
-            "UPDATE rows SET major = ?, minor = ?, row = ? WHERE place = ?",
+            "UPDATE rows SET major = ?, minor = ?, tie = ?, row = ? WHERE place = ?",
             (*self._strength(row), _pack(row), place),
         )
         self._db.execute("DELETE FROM repeats WHERE place = ?", [place])

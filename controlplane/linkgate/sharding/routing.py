@@ -77,7 +77,10 @@ class ShardedTable:
         advance: Advance | None = None,
     ) -> Summary:
         sender = partial(claims.claim_sender, file, run, dry_run, clear_blanks)
-        run_file = partial(claims.send_claims, self.table, file, rejects=rejects, advance=advance)
+        connections = [connection for connection, _ in self.parts]
+        run_file = partial(
+            claims.send_claims, connections, self.table, file, rejects=rejects, advance=advance
+        )
         return self._load(sender, run_file)
 
     def load_outcomes(

@@ -6,7 +6,7 @@ import tracemalloc
 
 import pytest
 
-from linkgate.database import records, scalar
+from linkgate.database import records
 from linkgate.files import Claim
 from linkgate.loading import claims as loading
 from linkgate.loading.batches import Summary, run_batches
@@ -18,36 +18,6 @@ from tests.support.logins import login
 
 LEXICAL, MANUAL = "semapv:LexicalMatching", "semapv:ManualMappingCuration"
 KEY_MAPS = ("--map", "source_id=subject_id", "--map", "target_id=object_id")
-
-
-@pytest.fixture
-def run(cli):
-    def run(command, content, *options, table=TABLE, exit_code=0):
-        result = cli(command, "-", "--table", table, "--json", *options, input=content)
-        assert result.exit_code == exit_code, result.output
-        summary = json.loads(result.stdout)
-        assert sum(row["rows"] for row in summary["results"]) == summary["rows"]
-        return {row["reason"] or row["status"]: row["rows"] for row in summary["results"]}
-
-    return run
-
-
-@pytest.fixture
-def twice(db, run):
-    """Runs a command, and shows that to run it again changes nothing."""
-
-    def state():
-        rows = [row | {"last_reviewed": None} for row in links(db)]  # a load renews this
-        return scalar(db, "SELECT max(id) FROM linkgate.lineage"), queue(db), rows
-
-    def twice(*arguments, **options):
-        counts = run(*arguments, **options)
-        before = state()
-        run(*arguments, **options)
-        assert state() == before
-        return counts
-
-    return twice
 
 
 def links(db):
@@ -255,9 +225,9 @@ def test_outcomes_that_match_nothing_show_both_keys(db, cli, role):
 
 
 def batched(rows, send, symmetric=False, **options):
-    summary = Summary()
+    summary, mirror = Summary(), dict(zip(KEY, KEY[::-1], strict=True)) if symmetric else {}
     with opened(as_csv([link()])) as file:
-        repeats = RepeatedClaims(file, dict.fromkeys(KEY, "text"), symmetric=symmetric)
+        repeats = RepeatedClaims(file, dict.fromkeys(KEY, "text"), mirror)
         run_batches(rows, 7, send, summary, None, None, repeats=repeats, **options)
     return summary
 
@@ -276,7 +246,7 @@ def test_rows_can_be_sent_strongest_first_and_told_in_the_files_order():
         sent.extend(each.fields["confidence_score"] for each in batch)
         return dict.fromkeys(range(len(batch)), Result("blocked", "any", "why"))
 
-    summary = batched(rows, send, True, strength=lambda each: (each.fields["confidence_score"], 0))
+    summary = batched(rows, send, True, strength=lambda c: (c.fields["confidence_score"], 0, b""))
 
     assert sent == sorted(scores, reverse=True)
     assert [line for line, _ in summary.examples] == [0, 1, 2, 3, 4]
