@@ -92,5 +92,13 @@ GRANT SELECT ON
     linkgate.link_claims, linkgate.known_false_links
 TO linkgate_reviewer;
 
+-- Certificates
+GRANT EXECUTE ON FUNCTION linkgate.open_draw, linkgate.take_sample
+TO linkgate_reviewer, linkgate_admin;
+GRANT EXECUTE ON FUNCTION
+    linkgate._certificate, linkgate.certificate_sample, linkgate.moved_since, linkgate.published_at
+TO linkgate_reviewer, linkgate_auditor, linkgate_admin;
+GRANT SELECT ON linkgate.certificates TO linkgate_reviewer;
+
 -- Auditors and admins read everything.
 GRANT SELECT ON ALL TABLES IN SCHEMA linkgate TO linkgate_auditor, linkgate_admin;

@@ -13,7 +13,7 @@ from linkgate.audit.export_file import write_records
 from linkgate.audit.records import Audit, Event, Record, Seal
 from linkgate.audit.snapshot import set_local, snapshot, stream
 from linkgate.database import Connection, scalar
-from linkgate.database.tables import NAMES_SQL, lineage_name
+from linkgate.database.tables import NAMES_SQL, GuardedTable, describe, lineage_name
 from linkgate.errors import BadInput
 from linkgate.files.safe_csv import SafeCsvWriter
 from linkgate.files.sssom_export import write_sssom
@@ -25,6 +25,7 @@ Advance = Callable[[int], None]
 
 _PROGRESS_STEP = 5000
 _COUNTED = {Event: "events", Audit: "audit_rows", Seal: "seals"}
+_VERDICT = ("confidence_score", "confidence_tier", "requires_review")
 _AUDIT_COLUMNS = {
     "id": "id",
     "timestamp": """to_char("timestamp" AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')""",
@@ -107,6 +108,35 @@ def export_audit_csv(
     return count
 
 
+def export_links_csv(
+    connection: Connection,
+    out: IO[bytes],
+    table: str,
+    at: datetime,
+    advance: Advance = _no_progress,
+) -> int:
+    """Write the links that were published at a time, for a spreadsheet, and count them."""
+    count = 0
+    with snapshot(connection), as_text(out, "utf-8-sig") as text:
+        guarded = describe(connection, table)
+        writer = SafeCsvWriter(text, [*guarded.key, *_VERDICT])
+        for row in with_progress(stream(connection, _links_at(guarded, at)), advance):
+            writer.write(row)
+            count += 1
+    return count
+
+
+def _links_at(table: GuardedTable, at: datetime) -> str:
+    """A query with the published view's first columns. An erased link has no key to give."""
+    key = [f"link_key -> {literal(name)}" for name in table.key]
+    columns = [*(f"{each} #>> '{{}}'" for each in key), *_VERDICT]
+    return (
+        f"SELECT {', '.join(columns)}"
+        f" FROM linkgate.published_at({table.oid}::oid, {literal(at.isoformat())})"
+        f" WHERE num_nulls({', '.join(key)}) = 0 ORDER BY {', '.join(key)}"
+    )
+
+
 def _has_key_of_two(connection: Connection, view: str) -> bool:
     """A reader sees only the view: the key, score, tier and flag, then up to two datasets."""
     columns = connection.execute(f"SELECT * FROM {view} LIMIT 0".encode()).description or ()
@@ -119,11 +149,12 @@ def export_sssom(
     table: str,
     curie_map: Mapping[str, str],
     advance: Advance = _no_progress,
+    at: datetime | None = None,
     **options: Any,
 ) -> int:
     """Write a table's published links, and count them. `options` are those of `write_sssom`.
 
-    `table` is the policy's name. linkgate_reader's rights are enough.
+    `table` is the policy's name. linkgate_reader's rights are enough, except `at` a past time.
     """
     schema, relation = split_table_name(table)
     view = f"{quote(schema)}.{quote(relation + PUBLISHED)}"
@@ -135,9 +166,11 @@ def export_sssom(
             raise BadInput(
                 f"SSSOM needs a subject and an object, but the key of {table} is not two columns."
             )
+        source = view if at is None else f"({_links_at(describe(connection, table), at)})"
         query = (
             "SELECT concat(subject), concat(object), score, concat(tier), flagged"
-            f" FROM {view} AS link (subject, object, score, tier, flagged) ORDER BY subject, object"
+            f" FROM {source} AS link (subject, object, score, tier, flagged)"
+            " ORDER BY subject, object"
         )
         return write_sssom(
             with_progress(stream(connection, query), advance), text, curie_map, **options

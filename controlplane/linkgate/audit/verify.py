@@ -4,7 +4,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from psycopg import errors
@@ -21,6 +21,7 @@ from linkgate.audit.export_file import read_records
 from linkgate.audit.snapshot import sealed_tree, set_local, snapshot
 from linkgate.database import Connection, scalar
 from linkgate.errors import BadInput
+from linkgate.plpython.rules.certificates.results import Certificate
 from linkgate.plpython.rules.link_keys import PINNED_SETTINGS
 
 __all__ = ["Problem", "Progress", "Verification", "verify", "verify_file"]
@@ -49,6 +50,7 @@ class Verification:
     checkpoints: int
     links: int
     unadopted: int
+    certificates: list[Certificate] = field(default_factory=list)  # each drawn again
 
     @property
     def ok(self) -> bool:
@@ -138,6 +140,7 @@ def _result(log: LogCheck, checkpoints: int, links: LinkCheck | None) -> Verific
         checkpoints=checkpoints,
         links=links.rows if links else 0,
         unadopted=links.unadopted.total() if links else 0,
+        certificates=log.certificates.results,
     )
 
 

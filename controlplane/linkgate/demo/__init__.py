@@ -9,6 +9,7 @@ from psycopg.types.json import Jsonb
 from linkgate.audit.sealing import seal
 from linkgate.audit.verify import verify
 from linkgate.database import Connection, connect, scalar
+from linkgate.demo.certificate import show_certificate
 from linkgate.demo.decisions import show_decisions
 from linkgate.demo.matchers import ACCURACY, show_calibration
 from linkgate.demo.narration import TABLE, Say, require
@@ -31,11 +32,12 @@ def run_demo(say: Say, report: Path | None = None) -> None:
         _create(server, "copy", "demo")
         with connect(server.dsn("copy")) as connection:
             show_tampering(connection, say)
-        if report:
-            with connect(server.dsn("demo")) as connection:
+        with connect(server.dsn("demo")) as connection:
+            show_certificate(connection, say)
+            if report:
                 connection.execute("SET ROLE linkgate_auditor")
                 write_report(connection, report, title="linkgate report: the demo's synthetic data")
-            say(f"\nWrote {report}.")
+                say(f"\nWrote {report}.")
 
 
 def _create(server: Server, name: str, template: str = "template0") -> None:

@@ -28,10 +28,15 @@ class Round(NamedTuple):
     true: int
 
 
-def _play(connection: Connection, matcher: str, number: int, random: Random) -> Round:
-    """The gate sees only the claims. The outcomes come once it has judged them."""
+class Claimed(NamedTuple):
+    key: dict[str, str]
+    is_true: bool
+    passed: bool
+
+
+def claim_links(connection: Connection, matcher: str, number: int, random: Random) -> list[Claimed]:
     links: list[dict[str, Any]] = []
-    truths, outcomes = [], []
+    keys, truths = [], []
     for n in range(_CLAIMS):
         score = random.randint(95, 100) if random.random() < 0.4 else random.randint(40, 94)
         key = {"source_id": f"{matcher}:{number}", "target_id": f"record:{n}"}
@@ -49,15 +54,19 @@ def _play(connection: Connection, matcher: str, number: int, random: Random) -> 
             }
         )
         truths.append(random.random() < ACCURACY[matcher](score))
-        outcomes.append({"key": key, "outcome": "success" if truths[-1] else "failure"})
+        keys.append(key)
     reports = connection.execute("SELECT linkgate.submit_many(%s, %s)", [TABLE, Jsonb(links)])
-    let_in = [
-        true
-        for true, (report,) in zip(truths, reports, strict=True)
-        if report["status"] == "PASSED"
-    ]
+    passed = [report["status"] == "PASSED" for (report,) in reports]
+    return list(map(Claimed, keys, truths, passed))
+
+
+def _play(connection: Connection, matcher: str, number: int, random: Random) -> Round:
+    """The gate sees only the claims. The outcomes come once it has judged them."""
+    links = claim_links(connection, matcher, number, random)
+    outcomes = [{"key": link.key, "outcome": link.is_true} for link in links]
     connection.execute("SELECT linkgate.record_outcomes(%s, %s)", [TABLE, Jsonb(outcomes)])
-    return Round(let_in.count(False), let_in.count(True), sum(truths))
+    let_in = [link.is_true for link in links if link.passed]
+    return Round(let_in.count(False), let_in.count(True), sum(link.is_true for link in links))
 
 
 def show_calibration(connection: Connection, say: Say) -> None:

@@ -48,4 +48,13 @@ def exposition(status: Status) -> str:
         attached.labels(table.name).set(table.state == "guarded")
         if table.unadopted is not None:
             unadopted.labels(table.name).set(table.unadopted)
+    certified = Gauge(
+        "linkgate_certified_precision",
+        "What the latest certificate guarantees of today's published links.",
+        ["table", "tier"],
+        registry=registry,
+    )
+    for each in status.certificates:
+        labels = (each.certificate.link_table, each.certificate.tier or "all")
+        certified.labels(*labels).set((each.since and each.since.precision) or 0)
     return generate_latest(registry).decode()

@@ -7,6 +7,7 @@ from typing import Any
 import psycopg
 from psycopg import sql
 
+from linkgate.certificates import Standing, standing
 from linkgate.database import Connection, records, scalar
 from linkgate.database.tables import NAMES_SQL
 from linkgate.errors import NoDatabase, Refused
@@ -48,6 +49,7 @@ class Status:
     # These two are None until a folder of checkpoints has been read.
     unsigned_events: int | None = None
     checkpoint_lag_seconds: float | None = None
+    certificates: list[Standing] = field(default_factory=list)
 
 
 def age_sql(moment: str) -> str:
@@ -113,6 +115,8 @@ def _read(connection: Connection, found: Status) -> None:
             found.drift += [Drift(**each) for each in row["drift"]]
         for row in _try_query(connection, found, _CALIBRATION):
             vars(found).update(row)
+        if found.same_release:
+            _read_certificates(connection, found)
     for query in _FIGURES:
         for row in _try_query(connection, found, query):
             vars(found).update(row)
@@ -127,6 +131,14 @@ def _read(connection: Connection, found: Status) -> None:
         found.policy_version = policy["version"]
         _read_audit(connection, found, policy["document"]["gate"]["audit"])
         found.tables = list(_tables(connection, found, policy["document"]["tables"]))
+
+
+def _read_certificates(connection: Connection, found: Status) -> None:
+    try:
+        with connection.transaction():
+            found.certificates = standing(connection)
+    except psycopg.Error as error:
+        found.warnings.append(f"The certificates cannot be read: {error.diag.message_primary}")
 
 
 def _code_has_drifted(found: Status) -> bool:

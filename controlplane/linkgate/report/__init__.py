@@ -1,4 +1,4 @@
-"""One HTML file on a database: its verification, decisions, calibration and review backlog."""
+"""One HTML file on a database: its published tables, verification, calibration and review."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +9,7 @@ from linkgate.audit.disk import atomic_file
 from linkgate.audit.snapshot import set_local, snapshot
 from linkgate.audit.verify import Verification, verify
 from linkgate.database import Connection
+from linkgate.errors import LinkgateError
 from linkgate.pages import render
 from linkgate.report import data
 
@@ -33,6 +34,7 @@ def write_report(
         over = data.period(connection) or data.Period(now, now)
         result = check(connection) if check else None
         parts: dict[str, Callable[[], str]] = {
+            "Published links": lambda: sections.published_tables(connection),
             "Decisions": lambda: sections.decisions(connection, over),
             "Reliability": lambda: sections.reliability(connection, matchers),
             "Factors": lambda: sections.factors(connection, over, matchers),
@@ -56,5 +58,7 @@ def _section(connection: Connection, build: Callable[[], str]) -> str:
     try:
         with connection.transaction():
             return build()
-    except (psycopg.DataError, TypeError, ValueError) as error:
+    except (psycopg.DatabaseError, LinkgateError, TypeError, ValueError) as error:
+        if isinstance(error, psycopg.OperationalError | psycopg.errors.InsufficientPrivilege):
+            raise
         return render("report/unreadable.html", problem=str(error).splitlines()[0])

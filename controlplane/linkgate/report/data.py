@@ -99,11 +99,6 @@ class Waiting(NamedTuple):
     oldest: datetime
 
 
-def calibration_error(bins: list[Bin]) -> float:
-    total = sum(each.pairs for each in bins)
-    return sum(each.pairs * abs(each.score - each.observed) for each in bins) / total
-
-
 def period(connection: Connection) -> Period | None:
     """A tampered time may be one that Python cannot hold."""
     ((start, end),) = connection.execute(

@@ -5,10 +5,14 @@ from itertools import groupby
 
 from linkgate.database import Connection, records
 from linkgate.pages import render
-from linkgate.report import charts, data
+from linkgate.report import charts, data, published
 from linkgate.report.data import Period
 
 _POLICIES_SHOWN = 10
+
+
+def published_tables(connection: Connection) -> str:
+    return render("report/published.html", tables=published.tables(connection))
 
 
 def decisions(connection: Connection, over: Period) -> str:
@@ -24,8 +28,7 @@ def decisions(connection: Connection, over: Period) -> str:
 def reliability(connection: Connection, limit: int) -> str:
     matchers, total = data.reliability(connection, limit)
     figures = [(each, charts.reliability(each)) for each in matchers]
-    error = data.calibration_error
-    return render("report/reliability.html", figures=figures, total=total, error=error)
+    return render("report/reliability.html", figures=figures, total=total)
 
 
 def factors(connection: Connection, over: Period, limit: int) -> str:

@@ -28,6 +28,7 @@ def test_the_demo_fits_two_screens_and_leaves_the_users_database_alone(monkeypat
     assert int(rounds[0][1]) > 10 * int(rounds[-1][1])
     event = re.search(r"WHERE id = (\d+);", result.stdout)[1]
     assert f"FAILED, as it should: event {event}" in result.stdout
+    assert re.match(r"   => At most \d+ .* links published in", lines[-2])
 
 
 def test_it_stops_if_a_drop_is_not_held(db):

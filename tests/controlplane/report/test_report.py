@@ -7,9 +7,10 @@ from xml.etree import ElementTree
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from linkgate.report import charts, data, write_report
-from tests.support.histories import record, tighten, varied_history
-from tests.support.links import TABLE, claim, deploy, key, submit_many
+from linkgate.report import charts, data, published, write_report
+from tests.support.certificates import certified, fill
+from tests.support.histories import decide, record, tighten, varied_history
+from tests.support.links import TABLE, claim, deploy, key, set_factor, submit_many
 from tests.support.tampering import set_guard
 
 SCRIPT = '</h3><script>alert("x")</script><img src=x>'
@@ -60,8 +61,8 @@ def test_an_auditor_gets_every_part(db, role, path):
     assert "Verified: no problems" in page.text
     assert "Of 77 claims, 73 were stored, 2 blocked and 2 held" in page.text
     assert "Open items: 17. Claims waiting in DB1: 1. Reviews made: 1." in page.text
-    # Forty claims of 90 were 60% true, and thirty of 75 all true.
-    assert f"n = 70; error {(40 * 0.3 + 30 * 0.25) / 70:.3f} before" in page.text
+    assert "70 labelled claims" in page.text
+    assert "It has no certificate" in page.text
     decisions, reliability, factors, backlog = page.pictures
     for svg, labels in [
         (decisions, ["passed", "speculative", "score_drop", "invalid_fields"]),
@@ -70,6 +71,34 @@ def test_an_auditor_gets_every_part(db, role, path):
         (backlog, ["failed_outcome", "score_drop", "under a day"]),
     ]:
         assert [label for label in labels if not labelled(svg, label)] == []
+
+
+def test_it_leads_with_the_published_table_and_what_was_kept_out(db, role, path):
+    deploy(db, tables={TABLE: {"cardinality": "one_to_one"}})
+    fill(db, range(20))
+    submit_many(db, [claim(0, 60, target_id="b:rival"), claim(30, 20)])
+    set_factor(db, 0.6)
+    submit_many(db, [claim(n, 70) for n in range(40, 43)])
+    record(db, {1: "failure", 2: "failure", 40: "failure", 41: "success"})
+    decide(db, "retract", 2)
+    certified(db, 3)
+    certificate = certified(db, 10, false=1)
+    auditor = role("linkgate_auditor")
+    (table,) = [each for each in published.tables(auditor) if not each.is_unused]
+    assert sorted(table.left_out) == [
+        ("A reviewer retracted it", 1, 1, 0),
+        ("A rival link is stronger", 1, 0, 0),
+        ("An outcome says that it is false", 2, 2, 0),
+        ("Calibration lowered the score to SPECULATIVE", 3, 1, 1),
+        ("Claimed as SPECULATIVE", 1, 0, 0),
+    ]
+    assert write_report(auditor, path).ok
+    parts = ["17 published links", certificate.sentence, "1 removed", "Every draw", "Kept out"]
+    places = [Page(path).text.index(each) for each in [*parts, "Verified: no", "Decisions"]]
+    assert places == sorted(places)
+    db.execute("SELECT linkgate.detach(%s, 'to retype a column')", [TABLE])
+    write_report(auditor, path, check=None)
+    assert certificate.sentence in Page(path).text
 
 
 def test_the_figures_are_those_of_the_lineage(db):

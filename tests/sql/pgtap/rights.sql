@@ -44,9 +44,11 @@ $$
     bundles                         -         -         -         r         r         -
     calibration_bands               -         -         -         r         r         -
     calibration_lag                 -         -         r         r         r         -
+    certificates                    -         -         r         r         r         -
     confidence_audit                -         -         -         r         r         -
     db1_links                       -         -         r         r         r         -
     decisions                       -         -         r         r         r         -
+    draw_secrets                    -         -         -         r         r         -
     entity_links                    -         -         -         r         r         -
     entity_links_published          -         r         r         r         r         -
     entity_conflicts                -         r         r         r         r         -
@@ -100,6 +102,7 @@ $$
     attach()                        -         -         -         -         x         -
     bundle_payload()                -         -         -         -         x         -
     calibrate()                     -         -         -         -         x         -
+    certificate_sample()            -         -         x         x         x         -
     check()                         x         x         x         x         x         x
     check_staged()                  x         x         x         x         x         x
     cut_bundle()                    -         -         -         -         x         -
@@ -114,7 +117,10 @@ $$
     finish_adoption()               -         -         -         -         x         -
     import_bundle()                 -         -         -         -         x         -
     own_calibration()               x         x         x         x         x         x
+    moved_since()                   -         -         x         x         x         -
+    open_draw()                     -         -         x         -         x         -
     promote()                       -         -         x         -         x         -
+    published_at()                  -         -         x         x         x         -
     record_outcome()                -         -         x         -         x         -
     record_outcomes()               -         -         x         -         x         -
     _calibrate_to_reconcile()       -         -         x         -         x         -
@@ -142,6 +148,7 @@ $$
     submit()                        x         x         x         x         x         x
     submit_many()                   x         x         x         x         x         x
     submit_staged()                 x         x         x         x         x         x
+    take_sample()                   -         -         x         -         x         -
     tick()                          -         -         -         -         x         -
     _after_ddl()                    -         -         -         -         -         -
     _aged()                         -         -         x         x         x         -
@@ -153,8 +160,10 @@ $$
     _become_shard()                 -         -         -         -         -         -
     _before_ddl()                   -         -         -         -         -         -
     _begin()                        -         -         -         -         -         -
+    _beyond_seal()                  -         -         -         -         -         -
     _call()                         -         -         -         -         -         -
     _call_as_client()               x         x         x         x         x         x
+    _certificate()                  -         -         x         x         x         -
     _cascading()                    x         x         x         x         x         x
     _delete()                       -         -         -         -         -         -
     _detached()                     -         -         -         -         -         -
@@ -174,6 +183,7 @@ $$
     _lowest_connected()             x         x         x         x         x         x
     _pairs_behind()                 -         -         -         -         -         -
     _preview_policy()               -         -         -         x         x         -
+    _published()                    -         -         -         -         -         -
     _refuse_ddl()                   -         -         -         -         -         -
     _refuse_detached()              x         x         x         x         x         x
     _refuse_rewriting_history()     -         -         -         -         -         -

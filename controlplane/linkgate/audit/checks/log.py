@@ -11,6 +11,7 @@ from linkgate.audit.checks.bodies import (
     LinkBody,
     read_link_body,
 )
+from linkgate.audit.checks.certificates import CertificateCheck
 from linkgate.audit.checks.links import LinkCheck
 from linkgate.audit.checks.problems import Findings
 from linkgate.audit.checks.resume import Extent
@@ -31,6 +32,7 @@ class LogCheck:
         self.findings = findings
         self.tree = TreeCheck(scratch, findings, extent.start)
         self.scores = ScoreCheck(scratch, findings, extent.first_id)
+        self.certificates = CertificateCheck(scratch, findings, is_whole=not extent.size)
         self._links = links
         self.root = b""
         self._awaiting_audit: tuple[Event, LinkBody] | None = None
@@ -57,6 +59,7 @@ class LogCheck:
     def finish(self, checkpoints: Iterable[Checkpoint]) -> None:
         self.root = self.tree.finish(checkpoints)
         self.scores.finish()
+        self.certificates.finish(self.tree, self.scores.replay.policy)
 
     def _event(self, event: Event) -> None:
         if self._awaiting_audit:
@@ -71,7 +74,7 @@ class LogCheck:
         # The hash cannot tell an empty field from a null one, nor where a line feed belongs.
         if hash.hex() != event.hash or table == "" or key == "" or "\n" in kind:
             self.findings.add("hash", "it fails its hash", id, table, key)
-        self.tree.add_leaf(id, hash)
+        self.certificates.add_event(event, self.tree.add_leaf(id, hash))
         if kind not in LINK_KINDS:
             self.scores.add_event(event, hash)
             if kind == "guard" and self._links:

@@ -7,9 +7,11 @@ from linkgate.audit.checks.bodies import LINK_KINDS
 from linkgate.audit.checks.problems import Findings
 from linkgate.audit.checks.tree import Start
 from linkgate.audit.snapshot import stored_tree
-from linkgate.database import Connection
+from linkgate.database import Connection, scalar
 from linkgate.errors import Refused
 from linkgate.plpython.rules.lineage.merkle import Frontier
+
+_NEW_SAMPLE_SQL = "SELECT EXISTS (SELECT FROM linkgate.lineage WHERE kind = 'sample' AND id >= %s)"
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,9 @@ def extent_since(connection: Connection, since: Checkpoint, findings: Findings) 
     )
     last_old = int(last_old or 0)
     first_id = last_old + 1 if first_new is None else min(last_old + 1, int(first_new))
+    if scalar(connection, _NEW_SAMPLE_SQL, [first_id]):
+        findings.notes.append("A certificate was drawn since that checkpoint, so all was read.")
+        return Extent()
     link_kinds = ", ".join(f"'{kind}'" for kind in sorted(LINK_KINDS))
     events = f"""id IN (
         SELECT id FROM linkgate.lineage WHERE id >= {first_id}

@@ -91,15 +91,21 @@ class TreeCheck:
                 self._runs.add(ids[first], ids[end - 1] + 1, None, None)
                 first = end
 
-    def add_leaf(self, id: int, hash: bytes) -> None:
-        """Call it with rising ids, after every seal and the queue."""
+    def add_leaf(self, id: int, hash: bytes) -> int | None:
+        """Call it with rising ids, after every seal and the queue. Returns the event's seal."""
         if (id != self._next_id or id >= self._run.high) and not self._move_to(id):
             if id > self._start.last_sealed_id:
                 self._add_problem("it is neither sealed nor waiting to be", id)
-            return
+            return None
         self._next_id = id + 1
         if self._run.leaf is not None:
             self._leaves.write(hash)
+        return self._run.seal
+
+    def head_at(self, seal: int) -> tuple[int, str] | None:
+        """The size and root that a seal states."""
+        query = "SELECT tree_size, root FROM seals WHERE number = ?"
+        return next(self._seals.query(query, seal), None)
 
     @cached_property
     def _later_runs(self) -> Iterator[_Run]:

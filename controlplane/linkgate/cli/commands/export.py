@@ -1,8 +1,10 @@
 """`linkgate export`."""
 
+from datetime import UTC, datetime
+
 import click
 
-from linkgate.audit.export import export_audit_csv, export_lineage, export_sssom
+from linkgate.audit.export import export_audit_csv, export_lineage, export_links_csv, export_sssom
 from linkgate.cli.export_options import given_sssom, output, require_file_for_json, sssom_options
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, progress
@@ -14,6 +16,16 @@ def _format_of(name: str) -> str:
     return "csv" if name.endswith(".csv") else "sssom" if name.endswith(".tsv") else "lineage"
 
 
+def _time(_context: click.Context, _option: click.Parameter, given: str | None) -> datetime | None:
+    if given is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(given)
+    except ValueError:
+        raise click.BadParameter("write it like 2026-03-03 or 2026-03-03T14:30+01:00.") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
 @click.command("export")
 @click.argument("file", type=click.Path(allow_dash=True), default="-")
 @click.option(
@@ -23,7 +35,14 @@ def _format_of(name: str) -> str:
     help="lineage: all that `verify --file` needs. csv: the audit rows. sssom: a table's published "
     "links. Default: csv for FILE.csv, sssom for FILE.tsv, else lineage.",
 )
-@click.option("--table", help="The table, for sssom; a filter, for csv.")
+@click.option("--table", help="The table, for sssom or --at; otherwise a filter, for csv.")
+@click.option(
+    "--at",
+    metavar="TIME",
+    callback=_time,
+    help="Write the links that were published then, as csv or sssom. UTC unless it has an offset. "
+    "A write counts from when its statement ran, not from its commit.",
+)
 @sssom_options
 @click.option("--subject-prefix", metavar="PREFIX", help="For SSSOM subjects that have none.")
 @click.option("--object-prefix", metavar="PREFIX", help="For SSSOM objects that have none.")
@@ -33,6 +52,7 @@ def command(
     file: str,
     format_: str | None,
     table: str | None,
+    at: datetime | None,
     prefixes: tuple[tuple[str, str], ...],
     as_json: bool,
     **sssom: str | bool | None,
@@ -45,10 +65,13 @@ def command(
     Example:
       linkgate export lineage.jsonl.gz
       linkgate export audit.csv
+      linkgate export march.csv --table db2.entity_links --at 2026-03-03
       linkgate export links.sssom.tsv --table db2.entity_links \\
           --prefix shop https://example.org/shop/ --subject-prefix shop --object-prefix shop
     """
-    format_ = format_ or _format_of(file)
+    format_ = format_ or ("csv" if at and file == "-" else _format_of(file))
+    if at and (format_ == "lineage" or not table):
+        raise click.UsageError("--at needs --table, and the format csv or sssom.")
     curie_map = dict(prefixes)
     options = given_sssom(format_, bool(prefixes), sssom)
     if format_ == "lineage" and table:
@@ -62,7 +85,10 @@ def command(
         table = policy_name(connection, table) if published else known_name(connection, table)
     with output(file) as out, progress("Exporting") as advance:
         if format_ == "sssom" and table:
-            counts = {"links": export_sssom(connection, out, table, curie_map, advance, **options)}
+            links = export_sssom(connection, out, table, curie_map, advance, at, **options)
+            counts = {"links": links}
+        elif at and table:
+            counts = {"links": export_links_csv(connection, out, table, at, advance)}
         elif format_ == "csv":
             counts = {"audit_rows": export_audit_csv(connection, out, table, advance)}
         else:

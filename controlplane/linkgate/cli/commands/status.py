@@ -84,6 +84,9 @@ def _print(found: Status, has_checkpoints: bool) -> None:
         click.echo()
         rows = ([table.name, table.state, table.unadopted] for table in found.tables)
         print_table(["table", "state", "unadopted rows"], rows)
+    for each in found.certificates:
+        since = f"\n{each.since.sentence}" if each.since else ""
+        click.echo(f"\n{printable(each.certificate.sentence)}{since}")
     click.echo()
     for warning in found.warnings:
         click.echo(f"Warning: {printable(warning)}")

@@ -92,6 +92,8 @@ def _print(result: Verification, with_links: bool) -> None:
         f"{result.checkpoints:,} checkpoints."
     )
     click.echo(f"The tree has {result.tree_size:,} events; {result.unsealed:,} wait to be sealed.")
+    for certificate in result.certificates:
+        click.echo(printable(certificate.sentence))
     for note in result.notes:
         click.echo(f"Note: {printable(note)}")
     if not result.checkpoints:

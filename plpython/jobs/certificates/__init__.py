@@ -1,0 +1,1 @@
+"""Certificates of a table's precision, and the past of its published links."""

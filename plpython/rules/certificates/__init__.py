@@ -1,0 +1,1 @@
+"""How many published links are false: the sample, the bound and the words for it."""
