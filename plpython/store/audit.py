@@ -2,13 +2,15 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from ..pg.backend import Backend
 from ..pg.errors import AUDIT_UNAVAILABLE, GateError
 from ..pg.second_connection import ConnectionDown, SecondConnection
 from . import lineage
+from .retries import Batch, fingerprint
 
 # A connection unused for longer may have been closed, and a send would not notice.
 _TRUSTED_SECONDS = 1.0
@@ -82,6 +84,8 @@ class Audit:
         self._unsettled: str | None = None  # the last id, while a crash could still lose it
         self._sent_at = 0.0
         self._has_fallen_back = False  # until the next flush
+        self._batch: Batch | None = None
+        self._last_batch: Batch | None = None
 
     @property
     def is_durable(self) -> bool:
@@ -92,8 +96,14 @@ class Audit:
         if not self.is_durable or self._has_fallen_back:
             self.add_transactional(attempt)
             return
+        batch, link = self._batch, (attempt.table, attempt.key)
+        mark = fingerprint(attempt.body, attempt.report) if batch else 0
+        if batch and batch.is_repeat(link, mark):
+            return
         # Numbered here, so that it takes its place among this backend's other events.
         self._pending.append((attempt, self._db.query_own(_NEXT_ID_SQL)[0]["id"]))
+        if batch:
+            batch.note(link, mark)
         before, self._sent_at = self._sent_at, time.monotonic()
         is_trusted = self._sent_at - before < _TRUSTED_SECONDS
         self._insist(self._hand_over if is_trusted else self._commit)
@@ -101,6 +111,18 @@ class Audit:
     def add_transactional(self, *attempts: Attempt) -> None:
         if attempts:
             self._db.query_own(_RECORD_MANY_SQL, *map(list, zip(*attempts, strict=True)))
+
+    @contextmanager
+    def batch(self, identity: int) -> Iterator[Batch]:
+        """One try of a batch of claims, which this backend knows again by `identity`."""
+        outer = self._batch
+        self._batch = self._last_batch = batch = Batch.begin(self._db, identity, self._last_batch)
+        try:
+            yield batch
+            self.flush()
+            batch.has_ended = True
+        finally:
+            self._batch = outer
 
     def flush(self) -> None:
         """Returns once every attempt so far is as safe as any commit."""
@@ -164,6 +186,7 @@ class Audit:
             )
         self.add_transactional(*(attempt for attempt, _ in self._pending))
         self._pending.clear()
+        self._batch = self._last_batch = None  # what it has on record would roll back
         self._unsettled, self._in_flight, self._has_fallen_back = None, False, True
         self._db.plpy.warning(
             "linkgate: audit rows will be lost if this transaction rolls back",

@@ -10,9 +10,10 @@ from ...gate.rows import Decision
 from ...gate.statement import Errand
 from ...pg.backend import Backend, Row
 from ...pg.errors import BAD_ARGUMENT, NOT_ALLOWED, GateError, sqlstate_of
+from ...pg.json_text import to_json
 from ...rules.claims import CLAIMED_FIELDS
 from ...rules.link_keys import literal, quote
-from ...rules.verdict import BLOCK, PASS, STAGE
+from ...rules.verdict import PASS
 from ...store.layout import name_now, read_columns
 from . import dry_runs, ordering
 from .links import by_place, judge_for, report_of, upsert
@@ -131,7 +132,7 @@ def submit_staged(gate: Gate, search_path: str, table: str | None, oid: str | No
             " JOIN pg_catalog.unnest($1::pg_catalog.int8[]) WITH ORDINALITY"
             f" AS sent ({LINE}, linkgate_turn) USING ({LINE}) ORDER BY linkgate_turn"
         )
-        failure = None
+        failure, met = None, batch.met.copy()
         with gate.running(judge.name, Errand()) as errand:
             try:
                 upsert(db, judge, search_path, columns, select, lines)
@@ -144,23 +145,24 @@ def submit_staged(gate: Gate, search_path: str, table: str | None, oid: str | No
                 db, judge, errand.decisions, lines, staging.keys
             ).items():
                 tally.add(line, decision)
+            if batch.is_retry:
+                stored = (each.row for each in errand.decisions if each.verdict.action == PASS)
+                batch.note_stored(
+                    (judge.name, to_json(judge.layout.key_of(db, row))) for row in stored
+                )
             return
+        batch.met = met  # these lines are judged again
         if sqlstate_of(failure) == NOT_ALLOWED:
             write(columns, [])  # a missing grant fails with no rows too
-        done = by_place(db, judge, _outlived(gate, errand.decisions), lines, staging.keys)
-        for line, decision in done.items():
-            if decision:
-                tally.add(line, decision)
-        rest = [line for line in lines if not done[line]]
-        if rest and len(lines) == 1:
-            tally.fail(rest[0], failure)
+        if len(lines) == 1:
+            tally.fail(lines[0], failure)
             return
-        for half in filter(None, (rest[: len(rest) // 2], rest[len(rest) // 2 :])):
-            write(columns, half)
+        write(columns, lines[: len(lines) // 2])
+        write(columns, lines[len(lines) // 2 :])
 
-    for columns, lines in staging.statements():
-        write(columns, lines)
-    db.as_owner(gate.audit.flush)
+    with gate.audit.batch(hash((judge.name, *staging.keys.items()))) as batch:
+        for columns, lines in staging.statements():
+            write(columns, lines)
     return tally.result()
 
 
@@ -169,20 +171,6 @@ def _is_a_rows_fault(db: Backend, table: str | None, error: Exception) -> bool:
     if state == NOT_ALLOWED:
         return bool(db.scalar("SELECT row_security_active($1::oid)", table))
     return not state.startswith(_NOT_A_ROWS_FAULT)
-
-
-def _outlived(gate: Gate, made: list[Decision]) -> list[Decision]:
-    """The blocks of a failed statement that are on record, and must not be audited again.
-
-    The last decision may be a speculative claim still on its way to an upsert's update.
-    """
-    if not gate.audit.is_durable:
-        return []
-    return [
-        each
-        for each in made
-        if each.verdict.action == BLOCK or (each.verdict.action == STAGE and each is not made[-1])
-    ]
 
 
 def check_staged(gate: Gate, table: str | None, oid: str | None) -> Any:
