@@ -112,7 +112,7 @@ class Faults:
                         break
                 with admin.surviving(), admin.transaction():  # must not settle for less audit
                     change_policy(admin, self._chance, audit="auto")
-            self._write(writer, 20, commit=False)  # it also sends the batch that it could not
+            self._write(writer, 20, commit=False)  # it also sends the block that it could not
         return failed_closed
 
     def _deadlock(self) -> bool:
@@ -121,14 +121,16 @@ class Faults:
         holding: list[str] = []
 
         def cross(first: str, second: str) -> list[str]:
-            with closing(self._client(WRITER)) as client:
-                with client.surviving() as failure, client.transaction():
-                    self._store(client, first)
-                    holding.append(first)
-                    wait_until(lambda: len(holding) == 2, 10)
-                    blocked = [self._ledger.claim(f"{first}:{n}", 20) for n in range(8)]
-                    client.upsert(SKIPPING, [*blocked, self._ledger.claim(second, 100)])
-                self._write(client, 100)  # the victim's backend still holds unsent blocks
+            with (
+                closing(self._client(WRITER)) as client,
+                client.surviving() as failure,
+                client.transaction(),
+            ):
+                self._store(client, first)
+                holding.append(first)
+                wait_until(lambda: len(holding) == 2, 10)
+                blocked = [self._ledger.claim(f"{first}:{n}", 20) for n in range(8)]
+                client.upsert(SKIPPING, [*blocked, self._ledger.claim(second, 100)])
             return failure
 
         with ThreadPoolExecutor(2) as pool:
