@@ -9,11 +9,13 @@ $python$;
 -- A row for each record of the links in these arrays. A recursive query would take quadratic time
 -- on a chain or a star, so this numbers the records in order and has Python join the numbers.
 -- `numbered` records sort as numbers. A `qualified` one needs its dataset to be told from others.
+-- A plan made for the arguments would copy them.
 CREATE OR REPLACE FUNCTION linkgate._entities(
     first_datasets text[], first_records text[], second_datasets text[], second_records text[],
     numbered boolean, qualified boolean
 ) RETURNS TABLE (entity_id text, record text, dataset text)
-LANGUAGE plpgsql STABLE ROWS 100000 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE plpgsql STABLE ROWS 100000 SET search_path = pg_catalog, pg_temp SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
 BEGIN
     IF EXISTS (SELECT FROM linkgate.shard WHERE modulus > 1) THEN

@@ -81,6 +81,7 @@ def upgrade(request):
             columns = dict(db.execute(COLUMNS).fetchall())
             rows = read_rows(db, columns)
             db.execute(BOUND_TO_SUBMIT)
+            db.execute("CREATE VIEW db2.identity_matches_entities AS SELECT 'the user''s own'")
             installed = install(db)
         yield Upgrade(request.param, server, columns, rows, installed)
 
@@ -122,6 +123,12 @@ def test_it_takes_the_migrations_that_came_later_and_a_repeat_does_nothing(upgra
     assert (scalar(db, latest), drift(db)) == (scripts.code_hash(), [])
     again = install(db)
     assert (again.migrations, again.code_changed, again.repairs) == ([], False, [])
+
+
+def test_each_table_gets_its_entities_unless_the_name_is_taken(db):
+    members = {record for (record,) in db.execute("SELECT record FROM db2.entity_links_entities")}
+    assert members >= {f"a:{n}" for n in published(db)} != set()
+    assert scalar(db, "TABLE db2.identity_matches_entities") == "the user's own"
 
 
 def test_what_users_bound_to_submit_still_works(db):
