@@ -100,5 +100,11 @@ GRANT EXECUTE ON FUNCTION
 TO linkgate_reviewer, linkgate_auditor, linkgate_admin;
 GRANT SELECT ON linkgate.certificates TO linkgate_reviewer;
 
+-- The review page
+GRANT EXECUTE ON FUNCTION
+    linkgate.reserve, linkgate.start_spot_check, linkgate.undo, linkgate._identities
+TO linkgate_reviewer, linkgate_admin;
+GRANT SELECT ON linkgate.spot_check_links TO linkgate_reviewer;
+
 -- Auditors and admins read everything.
 GRANT SELECT ON ALL TABLES IN SCHEMA linkgate TO linkgate_auditor, linkgate_admin;

@@ -67,6 +67,14 @@ class Story:
         """The event that its open item stands at."""
         return next((each for each in reversed(self.item) if not each.body.get("aside")), None)
 
+    def until(self, id: int) -> "Story":
+        """As it was before that event."""
+        earlier = Story(self._guard_event)
+        for event in self.events:
+            if event.id < id:
+                earlier.add(event)
+        return earlier
+
     def standing_claims(self) -> list[Told]:
         """A claim stands until its matcher withdraws it or a writer deletes the link."""
         claims = self.claims.items()

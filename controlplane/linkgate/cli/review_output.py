@@ -9,6 +9,7 @@ import click
 from linkgate.cli.output import print_json, print_table, printable
 from linkgate.review.decide import NAMES, Decided, Decision
 from linkgate.review.queue import Item, QueueView
+from linkgate.review.records import side_by_side
 
 _FAILURES_SHOWN = 20
 _CELL_WIDTH = 60
@@ -27,12 +28,62 @@ def print_item(item: Item) -> None:
         f"{'Held' if item['held'] else 'Flagged'} for {item['reason']} (cause: {item['cause']}) "
         f"on {item['opened_at']:%Y-%m-%d %H:%M %Z}. Latest event: {item['latest_event']}.\n"
     )
+    _print_records(item["records"])
     width = 4 if item["held"] else 2
     rows = [
         [name, _short(stored), _short(proposed), "" if stored == proposed else "*"][:width]
         for name, stored, proposed in _comparison(item)
     ]
     print_table(["", "stored", "proposed", ""][:width], rows)
+    _print_section(
+        ["claims by", "claimed", "score", "evidence"], list(map(_claim, item["claims"] or ()))
+    )
+    _print_section(
+        ["rival", "matcher", "score", ""],
+        [_rival(each) for each in item["rivals"] if each["key"] != item["link_key"]],
+    )
+    _print_section(
+        ["earlier outcome", "from", "on"],
+        [[e["outcome"], e["db_role"], f"{e['at']:%Y-%m-%d}"] for e in item["earlier_outcomes"]],
+    )
+    if item["known_false"]:
+        click.echo("\nThis link is known to be false. Approving or rejecting may publish it again.")
+
+
+def _print_section(headers: list[str], rows: list[list[Any]]) -> None:
+    if rows:
+        click.echo()
+        print_table(headers, rows)
+
+
+def _print_records(records: list[Item]) -> None:
+    rows = [
+        [label, *map(_short, values), "*" if len(set(values)) > 1 else ""]
+        for label, values in side_by_side([each["fields"] for each in records]).items()
+    ]
+    notes = [
+        f"{each['id']}: {note}" for each in records if (note := each["problem"] or each["url"])
+    ]
+    if rows:
+        print_table(["", *(_short(each["id"]) for each in records), ""], rows)
+    for note in notes:
+        click.echo(printable(note))
+    if rows or notes:
+        click.echo()
+
+
+def _claim(claim: Item) -> list[Any]:
+    signals = (f"{each['signal_name']} {each['weight']}" for each in claim["evidence"] or ())
+    return [claim["matcher"], claim["claimed_score"], claim["score"], _short(", ".join(signals))]
+
+
+def _rival(rival: Item) -> list[Any]:
+    names = (
+        " ".join(filter(None, [each["id"], next(iter(each["fields"].values()), None)]))
+        for each in rival["records"]
+    )
+    state = "known false" if rival["known_false"] else "stored" if rival["stored"] else ""
+    return [" + ".join(map(_short, names)), rival["matcher"], rival["score"], state]
 
 
 def _comparison(item: Item) -> Iterator[tuple[str, Any, Any]]:

@@ -9,6 +9,7 @@ import click
 from linkgate.cli.output import printable
 from linkgate.cli.review_output import QUEUED_AGAIN, print_item
 from linkgate.database import Connection
+from linkgate.review.cases import described
 from linkgate.review.decide import Decision, decide, outcome_words
 from linkgate.review.queue import Filters, Item, find
 
@@ -60,7 +61,7 @@ class Pass:
         """Reads the item only now, as another reviewer or a matcher may have been at it."""
         while items := find(self._connection, replace(self._filters, ids=[id]), whole=True):
             click.echo(f"\n--- {place} ---")
-            print_item(items[0])
+            print_item(described(self._connection, items[0]))
             if self._settle(items[0]):
                 return
         self._tally["decided or changed elsewhere"] += 1

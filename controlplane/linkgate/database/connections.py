@@ -4,10 +4,23 @@ import os
 from typing import Any
 
 import psycopg
+from psycopg.conninfo import conninfo_to_dict
 
 from linkgate.errors import BadInput, LinkgateError, NoDatabase, Refused
 
 Connection = psycopg.Connection[Any]
+_UNREADABLE = (
+    "The connection string cannot be read. Write it as postgresql://user@host/db "
+    "or as 'host=... dbname=...'."
+)
+
+
+def read_dsn(dsn: str | None = None) -> dict[str, Any]:
+    """The settings in `dsn`, else in LINKGATE_DSN."""
+    try:
+        return conninfo_to_dict(dsn or os.environ.get("LINKGATE_DSN", ""))
+    except psycopg.ProgrammingError as error:
+        raise BadInput(_UNREADABLE) from error
 
 
 def connect(dsn: str | None = None) -> Connection:
@@ -21,10 +34,7 @@ def connect(dsn: str | None = None) -> Connection:
             prepare_threshold=None,  # a transaction pooler may hand out another backend
         )
     except psycopg.ProgrammingError as error:
-        raise BadInput(
-            "The connection string cannot be read. Write it as postgresql://user@host/db "
-            "or as 'host=... dbname=...'."
-        ) from error
+        raise BadInput(_UNREADABLE) from error
     except psycopg.OperationalError as error:
         raise NoDatabase(
             f"Cannot connect to PostgreSQL: {str(error).strip()}\n"

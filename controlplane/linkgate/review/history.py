@@ -12,6 +12,7 @@ from linkgate.review.queue import Item
 from linkgate.review.records import Key
 
 OUTCOME_KINDS = ("outcome", "finding")
+UNDOING = "undo "  # before the run label of the answer that is taken back
 _EVENTS = """
     SELECT place, event.*
     FROM jsonb_array_elements(%s) WITH ORDINALITY AS wanted (key, place), LATERAL (
@@ -37,7 +38,9 @@ def histories(connection: Connection, table: str, keys: Sequence[Key]) -> list[l
 
 
 def outcomes_in(history: Sequence[Item]) -> list[Outcome]:
-    """One answer is logged once for each matcher, and listed once."""
-    events = (each for each in history if each["kind"] in OUTCOME_KINDS)
+    """One answer is logged once for each matcher, and listed once. One undone is left out."""
+    undoings = {run for each in history if (run := each["run"] or "").startswith(UNDOING)}
+    undone = undoings | {run.removeprefix(UNDOING) for run in undoings}
+    events = (e for e in history if e["kind"] in OUTCOME_KINDS and e["run"] not in undone)
     runs = groupby(events, lambda each: (each["result"], each["db_role"]))
     return [Outcome(*said, list(same)[-1]["at"]) for said, same in runs]

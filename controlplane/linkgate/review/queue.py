@@ -75,7 +75,7 @@ def _keyed_by(connection: Connection, names: set[str]) -> list[str]:
     return [name for name, table in tables.items() if set(table["key"]) == names]
 
 
-def _where(queue: QueueView, filters: Filters) -> tuple[str, list[Any]]:
+def conditions(queue: QueueView, filters: Filters) -> tuple[str, list[Any]]:
     wanted = {
         f"{queue.id} = ANY (%s::int8[])": list(filters.ids) or None,
         "link_table = %s": filters.table,
@@ -100,7 +100,7 @@ def find(
     limit: int | None = None,
 ) -> list[Item]:
     """Oldest first. Only a `whole` item has its evidence and its other columns."""
-    where, values = _where(queue, filters)
+    where, values = conditions(queue, filters)
     columns = "*" if whole else ", ".join(("link_table", "link_key", *queue.listed))
     query = (
         f"SELECT {columns}, {queue.id} AS item, {queue.event} AS event"
@@ -113,7 +113,7 @@ def find(
 
 
 def count(connection: Connection, filters: Filters, queue: QueueView = QUEUE) -> int:
-    where, values = _where(queue, filters)
+    where, values = conditions(queue, filters)
     return int(
         scalar(connection, f"SELECT count(*) FROM linkgate.{queue.view} WHERE {where}", values)
     )

@@ -12,6 +12,24 @@ from linkgate.database.transactions import transact
 BATCH_SIZE = 1000
 # Writers can keep overtaking a plan. What is left after these is reported.
 _PLANS = 3
+_WHY = {
+    ("added", "outranked"): "its rival is gone or weaker now",
+    ("added", "conflict"): "it is stronger than its stored rival",
+    ("added", "speculative"): "its factor has risen",
+    ("added", "weak_evidence"): "its evidence is enough now",
+    ("added", "reinstated"): "it was reinstated",
+    ("removed", "known_false"): "it is known false, so it is retracted",
+    ("removed", "outranked"): "a rival is stronger, so it goes to DB1",
+    ("removed", "legacy"): "it failed adoption for a rival, so it goes to DB1",
+    ("removed", "speculative"): "it is speculative now, so it goes to DB1",
+    ("removed", "weak_evidence"): "its evidence is too weak now, so it goes to DB1",
+    ("removed", "withdrawn"): "no matcher claims it any longer",
+    ("rescored", "factor"): "its factor has moved",
+    ("rescored", "matcher"): "another matcher's claim takes the row",
+    ("restaged", "outranked"): "it stays in DB1, outranked now",
+    ("restaged", "speculative"): "it stays in DB1, speculative but no longer outranked",
+    ("closed", "settled"): "its review item is settled",
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +56,10 @@ class Reconciled:
 
     def links(self, change: str) -> int:
         return sum(each.links for each in self.changes if each.change == change)
+
+
+def explained(change: Change) -> str:
+    return _WHY.get((change.change, change.why), change.why)
 
 
 def reconcile(

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from urllib.parse import quote as percent_encoded
 
 import psycopg
+from psycopg.types.json import Jsonb
 
-from linkgate.database import Connection, records
+from linkgate.database import Connection, records, scalar
 from linkgate.plpython.rules.link_keys import quote
 from linkgate.plpython.rules.names import normalise, split_table_name
 from linkgate.plpython.rules.policy import Policy, Records, Table
@@ -54,31 +55,56 @@ def ends_of(table: Table, key: Key) -> list[End]:
     for side, columns in enumerate(table.ends):
         column = table.dataset_columns[side] if table.dataset_columns else None
         id = tuple(str(key[name]) for name in columns if name != column)
-        if column and column in key:
-            dataset: str | None = str(key[column])
-        elif table.records:
-            dataset = table.records[side]
-        else:
-            dataset = id[0].partition(":")[0] if len(id) == 1 and ":" in id[0] else None
-        ends.append(End(id, dataset))
+        dataset = key.get(column) if column else None
+        ends.append(end_at(table, side, id) if dataset is None else End(id, str(dataset)))
     return ends
+
+
+def end_at(table: Table, side: int, id: Id) -> End:
+    """Where no column names the dataset."""
+    if table.records:
+        return End(id, table.records[side])
+    return End(id, id[0].partition(":")[0] if len(id) == 1 and ":" in id[0] else None)
+
+
+def spellings(end: End) -> list[Id]:
+    """A link and a record's own table need not agree on the dataset's prefix."""
+    if end.dataset is None or len(end.id) != 1:
+        return [end.id]
+    bare = end.id[0].removeprefix(f"{end.dataset}:")
+    return list(dict.fromkeys([end.id, (bare,), (f"{end.dataset}:{bare}",)]))
+
+
+def published_view(table: Table) -> str:
+    """For a query that is given parameters, so with any % doubled."""
+    return f"{_name(table.schema)}.{_name(table.relation + '_published')}"
+
+
+def is_published(connection: Connection, table: Table, key: Key) -> bool:
+    same = " AND ".join(f"{_name(name)} = %s" for name in table.key)
+    query = f"SELECT EXISTS (SELECT FROM {published_view(table)} WHERE {same})"
+    return bool(scalar(connection, query, [str(key[name]) for name in table.key]))
 
 
 def records_of(
     connection: Connection, policy: Policy, table: str, keys: Sequence[Key]
 ) -> list[list[Record]]:
     """The records of each link."""
-    ends = [ends_of(policy.tables[table], key) for key in keys]
+    guarded = policy.tables[table]
+    if guarded.identity != guarded.key:
+        query = "SELECT linkgate._identities(%s::regclass, %s)"
+        keys = scalar(connection, query, [table, Jsonb(list(keys))])
+    ends = [ends_of(guarded, key) for key in keys]
     found = read_records(connection, policy, (end for own in ends for end in own))
     return [[found[end] for end in own] for own in ends]
 
 
-def side_by_side(shown: Sequence[Record]) -> dict[str, list[str | None]]:
-    """Each label's value in each record."""
+def side_by_side(shown: Sequence[Mapping[str, str | None]]) -> dict[str, list[str | None]]:
+    """Each label's value in each record's fields."""
     labels: dict[str, str] = {}
     rows: dict[str, list[str | None]] = {}
-    for place, record in enumerate(shown):
-        for label, value in record.fields.items():
+    for place, fields in enumerate(shown):
+        for label, value in fields.items():
             first = labels.setdefault(normalise(label), label)
             rows.setdefault(first, [None] * len(shown))[place] = value
     return rows
@@ -93,13 +119,13 @@ def read_records(connection: Connection, policy: Policy, ends: Iterable[End]) ->
             by_mapping[end.dataset].append(end)
     for name, own in by_mapping.items():
         mapping = policy.records[name]
-        ids = {id for end in own for id in _spellings(end) if len(id) == len(mapping.id)}
+        ids = {id for end in own for id in spellings(end) if len(id) == len(mapping.id)}
         try:
             rows, problem = _by_id(connection, mapping, ids), _NOT_FOUND
         except _Unreadable as error:
             rows, problem = {}, str(error)
         for end in own:
-            row = next((rows[id] for id in _spellings(end) if id in rows), None)
+            row = next((rows[id] for id in spellings(end) if id in rows), None)
             found[end] = _record(mapping, end, row) if row else Record(end, name, problem=problem)
     return found
 
@@ -126,10 +152,6 @@ def containing(words: Iterable[str]) -> list[str]:
 
 class _Unreadable(Exception):
     pass
-
-
-def _spellings(end: End) -> list[Id]:
-    return [end.id, (end.id[0].removeprefix(f"{end.dataset}:"), *end.id[1:])] if end.id else []
 
 
 def _name(identifier: str) -> str:

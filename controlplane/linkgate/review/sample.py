@@ -37,7 +37,7 @@ def with_records(connection: Connection, table: str, rows: Sequence[Item]) -> li
     keys = [{name: row[name] for name in policy.tables[table].key} for row in rows]
     added = []
     for shown in records_of(connection, policy, table, keys):
-        fields = side_by_side(shown)
+        fields = side_by_side([record.fields for record in shown])
         if any(record.url for record in shown):
             fields.setdefault("url", [record.url for record in shown])
         added.append(

@@ -78,6 +78,14 @@ class Edits:
             link.row, requires_review=False, link_hold=None
         )
 
+    def flag(self, link: Link, hold: int | None) -> None:
+        """For a link whose item is open. `hold` is that item, if it has a proposal."""
+        assert link.row
+        self._updates[link.key] = {self.judge.column["requires_review"]: True}
+        self._tickets[link.key] = self.judge.rows.unchanged(
+            link.row, requires_review=True, link_hold=hold
+        )
+
     def stage(
         self,
         link: Link,

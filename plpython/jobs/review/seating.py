@@ -44,6 +44,14 @@ def rivals(gate: Gate, table: str | None, key: str | None) -> list[dict[str, Any
     return [judge.shown(each) for each in found.get(key, ())]
 
 
+def identities(gate: Gate, table: str | None, keys: str | None) -> list[dict[str, Any]]:
+    """Each key with its dataset columns, where those are known."""
+    judge = gate.judge_of(table)
+    given = [canonical_key(gate.db, judge.layout, to_json(k)) for k in json.loads(keys or "[]")]
+    found = links.identities(judge, links.read(judge, given).values())
+    return [found.get(key) or json.loads(key) for key in given]
+
+
 def require_alone(gate: Gate, table: str, keys: str) -> None:
     """For the finish trigger, once it holds the seats of these links, which it has just stored."""
     judge = gate.refresh().judge(table)

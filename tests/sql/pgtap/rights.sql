@@ -75,6 +75,7 @@ $$
     outcome_locks                   -         -         -         r         r         -
     outcomes                        -         -         r         r         r         -
     policies                        -         -         r         r         r         -
+    reservations                    -         -         -         r         r         -
     retired_matchers                -         -         -         r         r         -
     retracted_links                 -         -         r         r         r         -
     retractions                     -         -         -         r         r         -
@@ -87,6 +88,8 @@ $$
     settings                        -         -         -         r         r         -
     shard                           r         r         r         r         r         r
     signal_reliability              -         -         r         r         r         -
+    spot_check_links                -         -         r         r         r         -
+    spot_checks                     -         -         -         r         r         -
     stale_links                     -         -         r         r         r         -
     stored_claims                   -         -         r         r         r         -
     table_names                     -         -         r         r         r         -
@@ -138,6 +141,7 @@ $$
     reject()                        -         -         x         -         x         -
     rename()                        -         -         -         -         x         -
     rescore_batch()                 -         -         -         -         x         -
+    reserve()                       -         -         x         -         x         -
     retract()                       -         -         x         -         x         -
     retract_item()                  -         -         x         -         x         -
     run_decisions()                 x         x         x         x         x         x
@@ -145,11 +149,13 @@ $$
     seal()                          -         -         -         -         x         -
     seal_of()                       -         -         -         x         x         -
     spot_check()                    -         -         x         -         x         -
+    start_spot_check()              -         -         x         -         x         -
     submit()                        x         x         x         x         x         x
     submit_many()                   x         x         x         x         x         x
     submit_staged()                 x         x         x         x         x         x
     take_sample()                   -         -         x         -         x         -
     tick()                          -         -         -         -         x         -
+    undo()                          -         -         x         -         x         -
     _after_ddl()                    -         -         -         -         -         -
     _aged()                         -         -         x         x         x         -
     _altered()                      -         -         -         -         -         -
@@ -174,6 +180,7 @@ $$
     _finish()                       -         -         -         -         -         -
     _grounds()                      -         -         -         -         -         -
     _hidden_fence()                 -         -         -         -         -         -
+    _identities()                   -         -         x         -         x         -
     _is_replicating()               x         x         x         x         x         x
     _judge()                        -         -         -         -         -         -
     _per_table_finish_*()           -         -         -         -         -         -

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from linkgate.demo import run_demo
+from linkgate.demo.review_page import serve_demo
 
 
 @click.command("demo")
@@ -14,7 +15,8 @@ from linkgate.demo import run_demo
     type=click.Path(dir_okay=False, path_type=Path),
     help="Also write the HTML report of the demo's database here.",
 )
-def command(report: Path | None) -> None:
+@click.option("--serve", is_flag=True, help="Open the review page on synthetic records instead.")
+def command(report: Path | None, serve: bool) -> None:
     """Watch the gate pass, block, hold, calibrate and catch tampering, on synthetic links.
 
     It runs on a throwaway embedded server, and touches no database of yours.
@@ -23,9 +25,14 @@ def command(report: Path | None) -> None:
     Example:
       linkgate demo --report demo.html
     """
+    if serve and report:
+        raise click.UsageError("Give only one of --serve and --report.")
     # Unwinding is what stops the server, and SIGTERM would skip it.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        run_demo(click.echo, report)
+        if serve:
+            serve_demo(click.echo)
+        else:
+            run_demo(click.echo, report)
     finally:
         signal.signal(signal.SIGTERM, before)

@@ -7,26 +7,7 @@ import click
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, print_table, printable, progress
 from linkgate.errors import Refused
-from linkgate.review.reconcile import BATCH_SIZE, Change, Reconciled, reconcile
-
-_WHY = {
-    ("added", "outranked"): "its rival is gone or weaker now",
-    ("added", "conflict"): "it is stronger than its stored rival",
-    ("added", "speculative"): "its factor has risen",
-    ("added", "weak_evidence"): "its evidence is enough now",
-    ("added", "reinstated"): "it was reinstated",
-    ("removed", "known_false"): "it is known false, so it is retracted",
-    ("removed", "outranked"): "a rival is stronger, so it goes to DB1",
-    ("removed", "legacy"): "it failed adoption for a rival, so it goes to DB1",
-    ("removed", "speculative"): "it is speculative now, so it goes to DB1",
-    ("removed", "weak_evidence"): "its evidence is too weak now, so it goes to DB1",
-    ("removed", "withdrawn"): "no matcher claims it any longer",
-    ("rescored", "factor"): "its factor has moved",
-    ("rescored", "matcher"): "another matcher's claim takes the row",
-    ("restaged", "outranked"): "it stays in DB1, outranked now",
-    ("restaged", "speculative"): "it stays in DB1, speculative but no longer outranked",
-    ("closed", "settled"): "its review item is settled",
-}
+from linkgate.review.reconcile import BATCH_SIZE, Change, Reconciled, explained, reconcile
 
 
 @click.command("reconcile")
@@ -96,4 +77,4 @@ def _print(done: Reconciled) -> None:
 
 def _line(each: Change) -> list[object]:
     example = " ".join(map(str, (each.example or {}).values()))
-    return [each.change, f"{each.links:,}", _WHY.get((each.change, each.why), each.why), example]
+    return [each.change, f"{each.links:,}", explained(each), example]

@@ -10,13 +10,14 @@ from typing import Any
 
 import click
 
-from linkgate.cli.options import database, dsn_option, json_option
+from linkgate.cli.options import database, dsn_option, given_dsn, json_option
 from linkgate.cli.output import print_json, progress
 from linkgate.cli.review_output import print_decided, print_item, print_items
 from linkgate.cli.review_pass import Pass
 from linkgate.database.tables import describe
 from linkgate.errors import BadInput, Refused
 from linkgate.review import queue
+from linkgate.review.cases import described
 from linkgate.review.decide import Decided, Decision, decide
 from linkgate.review.queue import DB1, QUEUE, RETRACTED, Filters, QueueView
 from linkgate.review.sample import draw, write_sheet
@@ -113,21 +114,23 @@ def list_items(
 @dsn_option
 @json_option
 def show(id: int, as_json: bool) -> None:
-    """Put an item's stored and proposed claims side by side. A * marks each difference.
+    """Show an item's records, claims, rivals and earlier outcomes. A * marks each difference.
 
     \b
     Example:
       linkgate review show 1204
     """
-    items = queue.find(database(), Filters(ids=[id]), whole=True)
+    connection = database()
+    items = queue.find(connection, Filters(ids=[id]), whole=True)
     if not items:
         raise Refused(f"Review item {id} is not open. {_NOT_OPEN}")
+    item = described(connection, items[0])
     if as_json:
-        print_json(items[0])
+        print_json(item)
         return
-    print_item(items[0])
-    seen = items[0]["latest_event"]
-    click.echo(f"\nTo decide on exactly this: linkgate review approve {id} --seen {seen} -m NOTE")
+    print_item(item)
+    action, seen = "retract" if item["known_false"] else "approve", item["latest_event"]
+    click.echo(f"\nTo decide on exactly this: linkgate review {action} {id} --seen {seen} -m NOTE")
 
 
 def _deciding(action: str, shelf: QueueView, summary: str, example: str) -> None:
@@ -240,3 +243,26 @@ def sample(
     elif not output:
         write_sheet(sys.stdout, guarded, rows)
     click.echo(f"Claims drawn: {len(rows):,}.", err=True)
+
+
+@command.command("serve")
+@click.option("--port", type=click.IntRange(0, 65535), default=8470, show_default=True)
+@click.option("--host", default="127.0.0.1", show_default=True, help="Where to listen.")
+@click.option("--sign-in", is_flag=True, help="Ask each reviewer for a database role and password.")
+@click.option("--url", help="The address that reviewers open, if a proxy or a name is in between.")
+@dsn_option
+def serve(port: int, host: str, sign_in: bool, url: str | None) -> None:
+    """Review in a browser, with both records side by side.
+
+    Whoever has the printed address works as the DSN's role, unless you pass --sign-in.
+
+    \b
+    Example:
+      linkgate review serve --sign-in --url https://review.example.org
+    """
+    from linkgate.web import Access, open_site  # Flask would slow every other command down
+
+    with open_site(Access(given_dsn(), sign_in), host, port, url) as site:
+        if url and url.lower().startswith("http:"):
+            click.echo("Warning: without TLS, others on the network can read it all.", err=True)
+        site.announce_and_wait(click.echo)
