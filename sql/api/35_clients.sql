@@ -29,7 +29,9 @@ COMMENT ON FUNCTION linkgate.submit_staged IS
     'Upsert every row of a staging table, which has some of the table''s columns and a unique '
     'bigint linkgate_line. Returns passed (a count), flags (counts) and refused (line and report). '
     'A row that the table itself refuses stops no other. An optional linkgate_absent text[] names '
-    'the columns that a row leaves out. Stage some thousands of rows at a time.';
+    'the columns that a row leaves out. An optional linkgate_beside text[] names the matchers '
+    'that claim the same link in this load: a claim that has met theirs before is not judged again, '
+    'and counts as unchanged. Stage some thousands of rows at a time.';
 
 CREATE OR REPLACE FUNCTION linkgate.check_staged("table" regclass, staging regclass) RETURNS jsonb
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off

@@ -30,14 +30,23 @@ _MEANINGS = {
     "weaker_claim": "the link keeps another matcher's claim, which is at least as strong",
     "disagreement": "speculative, where another matcher's claim is stored, so a reviewer is asked",
     "rejected": "a reviewer has turned this change down already",
+    "unchanged": "its matcher had claimed just this, beside the file's other matchers",
     "known_false": "stored but not published, because its latest outcome is a failure",
 }
 
 
 def load_and_report(
-    file: RowFile[Any], load: Callable[..., Summary], path: Path | None, dry_run: bool, json: bool
+    file: RowFile[Any],
+    load: Callable[..., Summary],
+    path: Path | None,
+    dry_run: bool,
+    json: bool,
+    next_step: str = "",
 ) -> None:
-    """Exits with 1 on a finding or a failed row. A blocked or held row has not failed."""
+    """Exits with 1 on a finding or a failed row. A blocked or held row has not failed.
+
+    `next_step` is told if any outcome was new.
+    """
     for note in file.notes:
         click.echo(printable(note), err=True)
     done = 0
@@ -65,6 +74,8 @@ def load_and_report(
         click.echo(f"Rows kept in {path}: {rejects.count:,}.", err=True)
     elif summary.total(FAILED):
         click.echo("To keep every row that did not pass, add --rejects FILE.", err=True)
+    if next_step and not dry_run and summary.total("recorded") + summary.total("corrected"):
+        click.echo(printable(next_step), err=True)
     if summary.finding:
         click.echo(printable(summary.finding), err=True)
     if summary.finding or summary.total(FAILED):
@@ -81,9 +92,12 @@ def _print_json(summary: Summary, dry_run: bool) -> None:
         {"status": status, "reason": reason or None, "rows": count}
         for status, reason, count in _ordered(summary)
     ]
-    print_json(
-        {"rows": summary.rows, "dry_run": dry_run, "results": results, "flags": summary.flags}
-    )
+    whole = {"rows": summary.rows, "dry_run": dry_run, "results": results, "flags": summary.flags}
+    if summary.withdrawn is not None:
+        whole["withdrawn"] = [each._asdict() for each in summary.withdrawn]
+    if summary.decisions:
+        whole["decisions"] = summary.decisions
+    print_json(whole)
 
 
 def _print_text(summary: Summary, dry_run: bool) -> None:
@@ -96,4 +110,10 @@ def _print_text(summary: Summary, dry_run: bool) -> None:
     for name in dict.fromkeys([*summary.flags, *(reason for _, reason, _ in rows)]):
         if name in _MEANINGS:
             click.echo(f"{name}: {_MEANINGS[name]}.")
+    if decided := ", ".join(f"{n:,} {name}" for name, n in sorted(summary.decisions.items())):
+        click.echo(f"Links: {decided}.")
+    for matcher, links, queued in summary.withdrawn or ():
+        who = "the unnamed matcher" if matcher is None else printable(matcher)
+        then = f", of which {queued:,} are stored until `linkgate reconcile`" if queued else ""
+        click.echo(f"Links withdrawn by {who}: {links:,}{then}.")
     click.echo(f"Rows: {summary.rows:,}." + " This was a dry run: nothing was written." * dry_run)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import psycopg
@@ -14,9 +15,10 @@ from linkgate.files import Claim, ClaimFile, ReadOptions, RejectsWriter, read_cl
 from linkgate.files.columns import squash
 from linkgate.files.source import Source
 from linkgate.loading.batches import Advance, Send, Summary, run_batches
-from linkgate.loading.repeats import RepeatedClaims
+from linkgate.loading.repeats import BESIDE, RepeatedClaims
 from linkgate.loading.spool import FAILED, Result
 from linkgate.loading.strength import best_first
+from linkgate.loading.withdrawals import withdraw_the_rest
 
 BATCH_ROWS = 5000
 _STAGING = "pg_temp.linkgate_staging"
@@ -50,11 +52,15 @@ def load_claims(
     clear_blanks: bool = False,
     rejects: RejectsWriter | None = None,
     advance: Advance | None = None,
+    complete: bool = False,
 ) -> Summary:
-    """Each batch commits on its own, so `connection` must be in autocommit."""
+    """Each batch commits on its own, so `connection` must be in autocommit.
+
+    With `complete`, the file's matchers withdraw their other claims.
+    """
     summary = Summary()
     with claim_sender(file, run, dry_run, clear_blanks, connection, table, summary) as send:
-        send_claims([connection], table, file, send, summary, rejects, advance)
+        send_claims([connection], table, file, send, summary, rejects, advance, complete, dry_run)
     return summary
 
 
@@ -66,12 +72,23 @@ def send_claims(
     summary: Summary,
     rejects: RejectsWriter | None,
     advance: Advance | None,
+    complete: bool,
+    dry_run: bool,
 ) -> None:
     defaults = default_values(connections[0], table, *_ORDERED_BY)
-    repeats = RepeatedClaims(file, table.key_types, table.mirror)
+    repeats = RepeatedClaims(file, table.key_types, table.mirror, defaults.get("matcher"))
     strength = best_first(connections[0], table, defaults)
+    withdraw = partial(withdraw_the_rest, connections, table, repeats.matcher, dry_run, summary)
     run_batches(
-        file, BATCH_ROWS, send, summary, rejects, advance, repeats=repeats, strength=strength
+        file,
+        BATCH_ROWS,
+        send,
+        summary,
+        rejects,
+        advance,
+        repeats=repeats,
+        strength=strength,
+        then=withdraw if complete else None,
     )
 
 
@@ -96,6 +113,7 @@ def claim_sender(
     def send(claims: list[Claim]) -> dict[int, Result]:
         results, answer = transact(connection, lambda: put(claims), run=run)
         summary.counts["passed", ""] += answer["passed"]
+        summary.counts["recorded", "unchanged"] += answer.get("unchanged", 0)
         summary.flags.update(answer["flags"])
         for each in answer["refused"]:
             if (reason := each["report"]["reason"]) in _RECORDED:
@@ -134,7 +152,7 @@ class _Staging:
         ]
         self._create = sql.SQL(
             f"CREATE TABLE IF NOT EXISTS {_STAGING} (linkgate_line bigint, linkgate_absent text[],"
-            f" {{}}) ON COMMIT DROP; TRUNCATE {_STAGING}"
+            f" {BESIDE} text[], {{}}) ON COMMIT DROP; TRUNCATE {_STAGING}"
         ).format(
             sql.SQL(", ").join(sql.Identifier(c.name) + sql.SQL(f" {c.type}") for c in columns)
         )
@@ -152,7 +170,7 @@ class _Staging:
         for place, claim in enumerate(claims):
             fields = stamps | claim.fields
             absent = [name for field, name in self._may_be_absent if field not in fields]
-            rows.append((place, absent or None, *map(fields.get, self._fields)))
+            rows.append((place, absent or None, *map(fields.get, (BESIDE, *self._fields))))
         return self._copy(rows)
 
     def _copy(self, rows: list[tuple[Any, ...]]) -> dict[int, Result]:

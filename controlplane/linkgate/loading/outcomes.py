@@ -1,8 +1,8 @@
-"""Outcomes go to linkgate.record_outcomes."""
+"""Outcomes go to linkgate.record_outcomes, or with a reviewer's note to decide_outcomes."""
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from linkgate.loading.repeats import RepeatedOutcomes
 from linkgate.loading.spool import FAILED, Result
 
 BATCH_ROWS = 1000
-_NO_CLAIM = "no_claim"
+_NO_CLAIM, _REFUSED = "no_claim", "refused"
 _A_CLAIMED_KEY = """
     SELECT link_key FROM linkgate.decisions WHERE link_table = %s AND score IS NOT NULL LIMIT 1"""
 
@@ -30,10 +30,14 @@ def load_outcomes(
     dry_run: bool = False,
     rejects: RejectsWriter | None = None,
     advance: Advance | None = None,
+    note: str | None = None,
 ) -> Summary:
-    """Each batch commits on its own, or in a dry run is rolled back."""
+    """Each batch commits on its own, or in a dry run is rolled back.
+
+    With a `note`, each success is confirmed too, and each failure retracted.
+    """
     summary = Summary()
-    with outcome_sender(dry_run, connection, table, summary) as send:
+    with outcome_sender(dry_run, note, connection, table, summary) as send:
         send_outcomes([connection], table, file, send, summary, rejects, advance)
     return summary
 
@@ -56,16 +60,29 @@ def send_outcomes(
         results = send(rows)
         if file.unordered and not table.mirror and (places := _without_claim(results)):
             again = send([replace(rows[at], key=file.both_ways(rows[at].key)[-1]) for at in places])
-            for at in set(range(len(places))) - again.keys():
-                del results[places[at]]
-        matched |= len(results) < len(rows)
+            for at, place in enumerate(places):
+                if at not in again:
+                    del results[place]
+                elif again[at].reason == _REFUSED:
+                    results[place] = again[at]
+        matched |= sum(each.unfit for each in results.values()) < len(rows)
         if not unmatched:
             unmatched.extend(rows[at] for at in _without_claim(results)[:1])
         return results
 
     reverse = dict(zip(table.key, table.key[::-1], strict=True)) if file.unordered else {}
     repeats = RepeatedOutcomes(table.key_types, table.mirror or reverse)
-    run_batches(file, BATCH_ROWS, send_either_way, summary, rejects, advance, repeats=repeats)
+    # A confirmation is refused for a confirmed rival, which a later batch may retract.
+    run_batches(
+        file,
+        BATCH_ROWS,
+        send_either_way,
+        summary,
+        rejects,
+        advance,
+        repeats=repeats,
+        retried=_REFUSED,
+    )
     if unmatched and not matched:
         summary.finding = _mismatch(connections, table, unmatched[0])
 
@@ -90,25 +107,37 @@ def _mismatch(connections: Sequence[Connection], table: GuardedTable, row: Outco
 
 @contextmanager
 def outcome_sender(
-    dry_run: bool, connection: Connection, table: GuardedTable, summary: Summary
+    dry_run: bool, note: str | None, connection: Connection, table: GuardedTable, summary: Summary
 ) -> Iterator[Send[Outcome]]:
+    rehearsing = dry_run and note is not None  # a decision bears on those of later batches
+
     def send(outcomes: list[Outcome]) -> dict[int, Result]:
         query = "SELECT linkgate.record_outcomes(%s::oid, %s)"
-        values = [table.oid, Jsonb([_item(each) for each in outcomes])]
-        answers = transact(connection, lambda: scalar(connection, query, values), roll_back=dry_run)
+        values: list[Any] = [table.oid, Jsonb([_item(each) for each in outcomes])]
+        if note is not None:
+            query, values = "SELECT linkgate.decide_outcomes(%s::oid, %s, %s)", [*values, note]
+        alone = dry_run and not rehearsing
+        answers = transact(connection, lambda: scalar(connection, query, values), roll_back=alone)
         results = {}
         for place, answer in enumerate(answers):
-            if answer["status"] == "invalid":
+            if (decision := answer.get("decision")) not in (None, _REFUSED):
+                summary.decisions[decision] += 1
+            if decision == _REFUSED:
+                why = f"the outcome counts, but {answer['error']}. {answer['hint']}"
+                results[place] = Result(FAILED, _REFUSED, why)
+            elif answer["status"] == "invalid":
                 why = f"{answer['error']}. {answer['hint']}"
                 results[place] = Result(FAILED, "invalid", why, unfit=True)
-            elif answer["status"] == _NO_CLAIM:
+            elif answer["status"] == _NO_CLAIM and not decision:
                 why = _no_claim(outcomes[place])
                 results[place] = Result("skipped", _NO_CLAIM, why, unfit=True)
             else:
-                summary.counts[answer["status"], answer["outcome"]] += 1
+                status = "recorded" if answer["status"] == _NO_CLAIM else answer["status"]
+                summary.counts[status, answer["outcome"]] += 1
         return results
 
-    yield send
+    with connection.transaction(force_rollback=True) if rehearsing else nullcontext():
+        yield send
 
 
 def _no_claim(row: Outcome) -> str:

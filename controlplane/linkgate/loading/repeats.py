@@ -1,4 +1,4 @@
-"""Which rows of a file are about one link, and the one row that is sent for them.
+"""Which rows of a file are about one link, and the one row that is sent for each matcher.
 
 Sent one after another, they would rewrite the link or its outcome on every load of the file.
 """
@@ -18,6 +18,7 @@ from linkgate.files.rows import Denial
 from linkgate.plpython.rules.claims import SPECULATIVE, tier_of
 
 Row = TypeVar("Row", Claim, Outcome)
+BESIDE = "linkgate_beside"  # among a claim's fields: all who claim its link in the file
 
 
 def _instant(value: str) -> str:
@@ -42,6 +43,8 @@ _ONE_SPELLING: dict[str, Callable[[str], str]] = {
 
 
 class Repeats(ABC, Generic[Row]):
+    together = False  # whether a link's rows must go in one batch
+
     def __init__(self, key_types: Mapping[str, str], mirror: Mapping[str, str]) -> None:
         """Given a symmetric table's `mirror`, a reversed pair is the same link."""
         self._mirror = mirror
@@ -64,24 +67,46 @@ class Repeats(ABC, Generic[Row]):
         """Equal for rows about one link."""
 
     @abstractmethod
+    def voice(self, row: Row) -> str:
+        """Of a link's rows, one is sent for each voice."""
+
+    def among(self, row: Row, voices: list[str]) -> Row:
+        """The row to send, where its link has several voices."""
+        return row
+
+    @abstractmethod
     def choose(self, rows: Iterator[tuple[int, Row | Denial]]) -> tuple[int, Row] | None:
-        """The place and the row to send, from a link's rows in order. They are not all held."""
+        """The place and the row to send, from one voice's rows in order. They are not all held."""
 
 
 class RepeatedClaims(Repeats[Claim]):
-    """The highest score, and of equals the last.
+    """Of a matcher's rows, the highest score, and of equals the last.
 
     It is flagged if another row is flagged, denies it, is speculative, or later lowers its tier.
     """
 
     def __init__(
-        self, file: ClaimFile, key_types: Mapping[str, str], mirror: Mapping[str, str]
+        self,
+        file: ClaimFile,
+        key_types: Mapping[str, str],
+        mirror: Mapping[str, str],
+        default_matcher: str | None = None,
     ) -> None:
         super().__init__(key_types, mirror)
-        self._file = file
+        self._file, self._default_matcher = file, default_matcher
 
     def link(self, row: Claim) -> bytes:
         return self._spelled(row.fields)
+
+    def matcher(self, row: Claim) -> str | None:
+        return row.fields.get("matcher", self._default_matcher) or None
+
+    def voice(self, row: Claim) -> str:
+        """SSSOM's rows for one mapping are one claim, whichever tools they name."""
+        return "" if self._file.dialect == "sssom" else self.matcher(row) or ""
+
+    def among(self, row: Claim, voices: list[str]) -> Claim:
+        return replace(row, fields=row.fields | {BESIDE: [each or None for each in voices]})
 
     def choose(self, rows: Iterator[tuple[int, Claim | Denial]]) -> tuple[int, Claim] | None:
         # SSSOM gives a row to each justification, and a weak one says nothing against the rest.
@@ -121,10 +146,15 @@ def _tier(claim: Claim) -> str | None:
 
 
 class RepeatedOutcomes(Repeats[Outcome]):
-    """A later row corrects an earlier one."""
+    """A later row corrects an earlier one. Between matchers, the server finds the last word."""
+
+    together = True
 
     def link(self, row: Outcome) -> bytes:
-        return self._spelled(row.key) + b"\0" + (row.matcher or "").encode()
+        return self._spelled(row.key)
+
+    def voice(self, row: Outcome) -> str:
+        return row.matcher or ""
 
     def choose(self, rows: Iterator[tuple[int, Outcome | Denial]]) -> tuple[int, Outcome] | None:
         last = None

@@ -75,11 +75,19 @@ class ShardedTable:
         clear_blanks: bool = False,
         rejects: RejectsWriter | None = None,
         advance: Advance | None = None,
+        complete: bool = False,
     ) -> Summary:
         sender = partial(claims.claim_sender, file, run, dry_run, clear_blanks)
         connections = [connection for connection, _ in self.parts]
         run_file = partial(
-            claims.send_claims, connections, self.table, file, rejects=rejects, advance=advance
+            claims.send_claims,
+            connections,
+            self.table,
+            file,
+            rejects=rejects,
+            advance=advance,
+            complete=complete,
+            dry_run=dry_run,
         )
         return self._load(sender, run_file)
 
@@ -90,8 +98,9 @@ class ShardedTable:
         dry_run: bool = False,
         rejects: RejectsWriter | None = None,
         advance: Advance | None = None,
+        note: str | None = None,
     ) -> Summary:
-        sender = partial(outcomes.outcome_sender, dry_run)
+        sender = partial(outcomes.outcome_sender, dry_run, note)
         connections = [connection for connection, _ in self.parts]
         run_file = partial(
             outcomes.send_outcomes, connections, self.table, file, rejects=rejects, advance=advance
@@ -129,6 +138,7 @@ class ShardedTable:
         for tally in tallies:
             summary.counts.update(tally.counts)
             summary.flags.update(tally.flags)
+            summary.decisions.update(tally.decisions)
         return summary
 
 

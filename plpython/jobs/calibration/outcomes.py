@@ -160,12 +160,19 @@ def _record(gate: Gate, judge: Judge, items: Sequence[_Item], queueing: bool = T
     told = stories.read(db, judge.name, keys)
     log = OutcomeLog(db, policy, judge.name, len(items))
     findings: dict[str, dict[str, str]] = {}
-    for item in items:
+    claims = [[item.trial] if item.trial else _claims(told[item.key], item) for item in items]
+    # Items that do and do not name a claim's matcher would correct each other at every sending.
+    last = {
+        (item.key, claim.get("matcher")): item.matcher
+        for item, own in zip(items, claims, strict=True)
+        for claim in own
+    }
+    for item, own in zip(items, claims, strict=True):
         story, outcome, events, status = told[item.key], item.word["outcome"], [], "unchanged"
-        own = [item.trial] if item.trial else _claims(story, item)
         for claim in own:
             previous = story.pairs.get(claim.get("matcher"))
-            if changes(policy, previous, outcome):
+            counts = last[item.key, claim.get("matcher")] == item.matcher
+            if counts and changes(policy, previous, outcome):
                 body = {**pair_body(previous, claim), **item.word}
                 events.append(log.add(item.key, body))
                 story.add(Told(events[-1], 0, "outcome", body, None))

@@ -15,11 +15,11 @@ from ...rules.claims import CLAIMED_FIELDS
 from ...rules.link_keys import literal, quote
 from ...rules.verdict import PASS
 from ...store.layout import name_now, read_columns
-from . import dry_runs, ordering
+from . import dry_runs, ordering, reruns
 from .links import by_place, judge_for, report_of, upsert
 from .ordering import ORDERED_BY, Sent
 
-LINE, ABSENT = "linkgate_line", "linkgate_absent"
+LINE, ABSENT, BESIDE = "linkgate_line", "linkgate_absent", "linkgate_beside"
 # SQLSTATE classes that no single row is to blame for.
 _NOT_A_ROWS_FAULT = ("08", "0A", "25", "3F", "40", "42", "53", "55", "57", "58", "LG", "XX")
 
@@ -52,7 +52,8 @@ class _Staging:
         if self.name is None:
             raise GateError(BAD_ARGUMENT, "no staging table was given", "Name one.")
         names = read_columns(db, int(oid or 0))
-        self.columns = [name for name in names if name not in (LINE, ABSENT)]
+        self.columns = [name for name in names if name not in (LINE, ABSENT, BESIDE)]
+        self._has_beside = BESIDE in names
         self.absent_sql = f"link.{ABSENT}" if ABSENT in names else "NULL::text[]"
         self._judge, self._table_columns = judge, read_columns(db, judge.layout.oid)
         ordered_by = ORDERED_BY if judge.layout.table.limited_ends else ()
@@ -71,6 +72,17 @@ class _Staging:
         self.keys = {line: sent.key for line, sent in self._claims.items()}
         if len(self.keys) != len(rows) or None in self.keys:
             raise GateError(BAD_ARGUMENT, f"{LINE} is null or repeated", "Number each staged row.")
+
+    def drop_reruns(self, gate: Gate) -> int:
+        """Leave out each claim that changes nothing beside other matchers'. Returns how many."""
+        if not self._has_beside:
+            return 0
+        shared = f"SELECT {LINE}, {BESIDE} FROM {self.name} WHERE {BESIDE} IS NOT NULL"
+        select = f"SELECT * FROM ({self.rows_sql()}) AS claim JOIN ({shared}) AS s USING ({LINE})"
+        for row in gate.db.query_once(select):
+            if reruns.changes_nothing(self._judge, gate.writer, row, row[BESIDE]):
+                del self._claims[row[LINE]]
+        return len(self.keys) - len(self._claims)
 
     def statements(self) -> Iterator[tuple[list[str], list[int]]]:
         """The columns and lines of each upsert."""
@@ -101,6 +113,7 @@ class _Tally:
         self._judge = judge
         self._passed, self._flags = 0, Counter[str]()
         self._refused: dict[int, Row] = {}
+        self.unchanged = 0
 
     def add(self, line: int, decision: Decision | None) -> None:
         if decision and decision.verdict.action == PASS:
@@ -119,7 +132,8 @@ class _Tally:
 
     def result(self) -> Row:
         refused = [{"line": line, "report": self._refused[line]} for line in sorted(self._refused)]
-        return {"passed": self._passed, "flags": self._flags, "refused": refused}
+        result = {"passed": self._passed, "flags": self._flags, "refused": refused}
+        return result | ({"unchanged": self.unchanged} if self.unchanged else {})
 
 
 def submit_staged(gate: Gate, search_path: str, table: str | None, oid: str | None) -> Any:
@@ -160,6 +174,7 @@ def submit_staged(gate: Gate, search_path: str, table: str | None, oid: str | No
         write(columns, lines[: len(lines) // 2])
         write(columns, lines[len(lines) // 2 :])
 
+    tally.unchanged = staging.drop_reruns(gate)
     with gate.audit.batch(hash((judge.name, *staging.keys.items()))) as batch:
         for columns, lines in staging.statements():
             write(columns, lines)
@@ -176,6 +191,7 @@ def _is_a_rows_fault(db: Backend, table: str | None, error: Exception) -> bool:
 def check_staged(gate: Gate, table: str | None, oid: str | None) -> Any:
     db, judge = gate.db, judge_for(gate, table)
     staging, tally = _Staging(db, judge, oid), _Tally(judge)
+    tally.unchanged = staging.drop_reruns(gate)
     rows = {row.pop(LINE): row for row in db.query_once(staging.rows_sql())}
     with dry_runs.continued(judge, list(rows.values())) as rehearsal:
         for row, line in ((rows[n], n) for _, lines in staging.statements() for n in lines):

@@ -19,6 +19,11 @@ from linkgate.sharding.routing import ShardedTable
 @click.argument("source", metavar="FILE")
 @table_option
 @click.option("--run", metavar="LABEL", help="Label the decisions, for `linkgate decisions`.")
+@click.option(
+    "--complete",
+    is_flag=True,
+    help="The file is all that its matchers now claim: withdraw their other links.",
+)
 @dry_run_option
 @rejects_option
 @click.option(
@@ -34,6 +39,7 @@ def command(
     source: str,
     table: str,
     run: str | None,
+    complete: bool,
     dry_run: bool,
     rejects: Path | None,
     clear_blanks: bool,
@@ -44,7 +50,8 @@ def command(
     """Upsert the claims in FILE, or - for standard input, and count the verdicts by reason.
 
     FILE is JSON Lines, JSON, CSV, TSV, xlsx or Parquet, gzipped or not. Splink's predictions and
-    SSSOM load as they are. The exit code is 1 if a row could not be put to the gate.
+    SSSOM load as they are. The exit code is 1 if a row could not be put to the gate, or if
+    --complete has reason to doubt the file. It then withdraws nothing.
 
     \b
     Example:
@@ -58,5 +65,5 @@ def command(
         guarded = describe(connection, table)
         loader = partial(load_claims, connection, guarded)
     with open_claims(source, guarded, options) as file:
-        load = partial(loader, file, run=run, clear_blanks=clear_blanks)
+        load = partial(loader, file, run=run, clear_blanks=clear_blanks, complete=complete)
         load_and_report(file, load, rejects, dry_run, as_json)

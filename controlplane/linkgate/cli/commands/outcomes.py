@@ -1,5 +1,6 @@
 """`linkgate outcomes`: a file of what came of links."""
 
+import shlex
 from functools import partial
 from pathlib import Path
 
@@ -23,6 +24,8 @@ from linkgate.sharding.routing import ShardedTable
     is_flag=True,
     help="Load a new matcher's admission trial. Each row gives its confidence_score too.",
 )
+@click.option("--decide", is_flag=True, help="Also confirm each success and retract each failure.")
+@click.option("-m", "--note", help="Why. The lineage keeps it. Needed with --decide.")
 @dry_run_option
 @rejects_option
 @outcome_file_options
@@ -33,6 +36,8 @@ def command(
     source: str,
     table: str,
     trial: bool,
+    decide: bool,
+    note: str | None,
     dry_run: bool,
     rejects: Path | None,
     options: ReadOptions,
@@ -42,12 +47,20 @@ def command(
     """Record the outcomes in FILE, or - for standard input, for calibration.
 
     A row has the link's key and an outcome, such as success or failure. The exit code is 1 if a
-    row is unreadable or invalid, or if none matches a claim. Splink's labels load as they are.
+    row is unreadable or invalid, if none matches a claim, or if a decision is refused. Splink's
+    labels load as they are. Afterwards, `linkgate reconcile` brings the table up to date.
 
     \b
     Example:
       linkgate outcomes checked.csv --table db2.entity_links
+      linkgate outcomes checked.csv --table db2.entity_links --decide -m "Checked by hand"
     """
+    if decide and not (note and note.strip()):
+        raise click.UsageError("--decide needs a note for the lineage: add -m NOTE.")
+    if note is not None and not decide:
+        raise click.UsageError("A note goes with a decision. Add --decide, or leave out -m.")
+    if decide and trial:
+        raise click.UsageError("A trial decides no link. Give only one of --decide and --trial.")
     if shards:
         sharded = ShardedTable(open_fleet(shards), table)
         guarded, loader = sharded.table, partial(sharded.load_outcomes)
@@ -56,5 +69,10 @@ def command(
         guarded = describe(connection, table)
         loader = partial(load_outcomes, connection, guarded)
     with read_outcomes(source, guarded.key_types, options, trial=trial) as file:
-        load = partial(loader, file)
-        load_and_report(file, load, rejects, dry_run, as_json)
+        load = partial(loader, file, note=note)
+        where = " on each shard" if shards else ""
+        next_step = (
+            "Next, to see what these outcomes change in the table, run "
+            f"`linkgate reconcile --table {shlex.quote(guarded.name)}`{where}."
+        )
+        load_and_report(file, load, rejects, dry_run, as_json, "" if trial else next_step)
