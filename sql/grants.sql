@@ -77,6 +77,9 @@ GRANT EXECUTE ON FUNCTION
     linkgate.assess_as, linkgate.find_links, linkgate.explain_own, linkgate.own_calibration
 TO PUBLIC;
 
+-- Erasing and archiving
+GRANT EXECUTE ON FUNCTION linkgate.erase, linkgate._archive_batch TO linkgate_admin;
+
 -- Shards: a loader checks that it has reached the right one.
 GRANT SELECT ON linkgate.shard TO PUBLIC;
 

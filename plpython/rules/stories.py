@@ -119,7 +119,7 @@ class Story:
                 self.item = [*self.item, event] if "item" in body else [event]
                 self.shown.append(event)
             if "proposal" in body:
-                self._proposed.add(_identity(body["proposal"]))
+                self._proposed.add(identity_of(body["proposal"]))
         elif kind == "review":
             self._reviewed(body)
         elif kind == "withdrawal":
@@ -141,7 +141,7 @@ class Story:
         if "stamp" not in body or body["stamp"][-1] in REVIEWED:
             return
         matcher = body.get("matcher")
-        if kind == "hold" and _identity(body) not in self._proposed:
+        if kind == "hold" and identity_of(body) not in self._proposed:
             return  # it was rolled back, and only its durable audit is left
         if kind == "application":
             # A table's own trigger can store a later version before this one is logged.
@@ -177,5 +177,5 @@ def names_against(signals: Iterable[Mapping[str, Any]]) -> set[str]:
     return {normalise(each["signal_name"]) for each in signals if each["weight"] < 0}
 
 
-def _identity(claim: Mapping[str, Any]) -> tuple[Any, ...]:
+def identity_of(claim: Mapping[str, Any]) -> tuple[Any, ...]:
     return claim.get("matcher"), claim.get("context"), claim["claimed_score"]

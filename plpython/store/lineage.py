@@ -9,6 +9,7 @@ from ..pg.backend import Backend, Row
 from ..pg.errors import CORRUPT, IDS_BEHIND, GateError
 from ..pg.json_text import to_json
 from ..rules.lineage.events import HASH_SQL, event_hash
+from ..rules.lineage.remnants import ERASURE, erased_by
 
 QUEUE_SQL = (
     "INSERT INTO linkgate.unsealed SELECT min(id), array_agg(id) FROM appended GROUP BY id >> 12"
@@ -25,7 +26,7 @@ EVENT_COLUMNS = (
 )
 _LONGEST_RUN = 200
 # Evidence may hold a number with more digits than Python will read as an integer.
-_decode = json.JSONDecoder(
+decode = json.JSONDecoder(
     parse_int=lambda text: int(text) if len(text) < 99 else float(text)
 ).decode
 
@@ -124,7 +125,7 @@ def append_many(db: Backend, table: str, events: Sequence[tuple[str, str, str]])
 def read(db: Backend, ids: Sequence[int]) -> dict[int, Event]:
     select = f"SELECT {EVENT_COLUMNS} FROM linkgate.lineage WHERE id = ANY ($1)"
     rows = db.query(select, list(ids), types=["int8[]"])
-    events = {row["id"]: checked(*row.values()) for row in rows}
+    events = {row["id"]: checked(db, *row.values()) for row in rows}
     for id in ids:
         if id not in events:
             raise corrupt(f"lineage event {id} is missing")
@@ -132,12 +133,30 @@ def read(db: Backend, ids: Sequence[int]) -> dict[int, Event]:
 
 
 def checked(
-    id: int, micros: int, kind: str, table: str | None, key: str | None, body: str, hash: bytes
+    db: Backend,
+    id: int,
+    micros: int,
+    kind: str,
+    table: str | None,
+    key: str | None,
+    body: str,
+    hash: bytes,
 ) -> Event:
     """From the values of EVENT_COLUMNS."""
-    if event_hash(id, micros, kind, table, key, body) != hash:
+    found = event_hash(id, micros, kind, table, key, body)
+    if found != hash and not _is_remnant(db, id, body, found):
         raise corrupt(f"lineage event {id} ({kind}) fails its hash")
-    return Event(id, micros, kind, table, key, _decode(body), hash)
+    return Event(id, micros, kind, table, key, decode(body), hash)
+
+
+def _is_remnant(db: Backend, id: int, body: str, hash: bytes) -> bool:
+    """Whether an erasure left the event just so. This may run with a writer's rights."""
+    by = erased_by(body)
+    if by is None or by <= id:
+        return False
+    select = f"SELECT {EVENT_COLUMNS} FROM linkgate.lineage WHERE id = $1 AND kind = '{ERASURE}'"
+    erasures = (checked(db, *row.values()) for row in db.query_own(select, by))
+    return any(each.body["remnants"].get(str(id)) == hash.hex() for each in erasures)
 
 
 def require_fresh_ids(db: Backend) -> None:

@@ -5,8 +5,9 @@ from typing import Any
 
 from ..pg.backend import Backend
 from ..pg.json_text import to_json
+from ..rules.lineage.remnants import IS_STAND_IN_SQL
 from ..rules.stories import Story, Told
-from . import lineage
+from . import lineage, rewrites
 
 _EVENTS_SQL = f"""
     SELECT wanted.place, {lineage.EVENT_COLUMNS},
@@ -30,7 +31,7 @@ def read(db: Backend, table: str, keys: Iterable[str]) -> dict[str, Story]:
     in_order = list(stories.values())
     rows = db.query_own(_EVENTS_SQL, table, list(stories), types=("text", "text[]"))
     for place, *columns, evidence in sorted(tuple(row.values()) for row in rows):
-        event = lineage.checked(*columns)
+        event = lineage.checked(db, *columns)
         in_order[place - 1].add(Told(event.id, event.micros, event.kind, event.body, evidence))
     return stories
 
@@ -49,6 +50,7 @@ def lock(db: Backend, table: str, keys: list[str]) -> None:
         table,
         keys,
     )
+    rewrites.require_current(db)
 
 
 def goes_by(db: Backend, table: str, key: dict[str, Any], other: dict[str, Any]) -> bool:
@@ -70,6 +72,7 @@ def pages_of_keys(db: Backend, table: str, kinds: list[str]) -> Iterator[list[st
     plan = db.plpy.prepare(
         "SELECT link_key::text FROM linkgate.lineage"
         " WHERE link_table = $1 AND link_key IS NOT NULL AND kind = ANY ($2)"
+        f" AND NOT {IS_STAND_IN_SQL}"
         " GROUP BY link_key ORDER BY min(id)",
         ["text", "text[]"],
     )

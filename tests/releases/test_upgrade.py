@@ -4,9 +4,11 @@ The make.py beside each dump tells the stories of the links that are named here 
 """
 
 import gzip
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import UUID
 
 import pytest
 from psycopg import sql
@@ -19,8 +21,9 @@ from linkgate.server import Server, temporary_server
 from tests.support.clusters import linkgate
 from tests.support.ddl import drift
 from tests.support.histories import decide
-from tests.support.links import claim, insert, stored, submit
+from tests.support.links import TABLE, claim, insert, stored, submit
 from tests.support.outcomes import factor, judged
+from tests.support.retention import dump
 from tests.support.schemas import client, schema_of
 from tests.support.servers import SETTINGS, VERSION, temporary_database
 
@@ -72,11 +75,11 @@ def read_rows(db, columns):
 @pytest.fixture(scope="module", params=SAMPLES, ids=lambda sample: sample.parent.name)
 def upgrade(request):
     """On a server of its own, where the only roles are those that the release made."""
-    dump = gzip.decompress((request.param / "dump.sql.gz").read_bytes()).decode()
+    text = gzip.decompress((request.param / "dump.sql.gz").read_bytes()).decode()
     with temporary_server(VERSION, SETTINGS) as server:
         client(server, "createdb", "--maintenance-db", server.dsn(), "upgraded")
         dsn = server.dsn("upgraded")
-        client(server, "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", dsn, input=dump)
+        client(server, "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", dsn, input=text)
         with connect(dsn) as db:
             columns = dict(db.execute(COLUMNS).fetchall())
             rows = read_rows(db, columns)
@@ -209,3 +212,20 @@ def test_an_upgraded_schema_equals_a_fresh_one(upgrade, db, dsn):
             each.execute("DROP VIEW public.everything_published")
         ours, theirs = (set(schema_of(upgrade.server, each)) for each in (dsn, fresh))
     assert "".join(sorted(ours - theirs)) == "".join(sorted(theirs - ours))
+
+
+def test_its_events_can_be_erased_and_archived(upgrade, dsn, tmp_path):
+    for n in (2, 4, 6, 9, 10, 11, 12, 100):
+        linkgate("--dsn", dsn, "erase", "--table", TABLE, "--record", f"a:{n}", "-m", "x", "--yes")
+        assert f"b:{n}" not in re.findall(r"b:\d+", dump(upgrade.server, dsn))
+    for n, record in ((2, "2"), (4, str(UUID(int=4)).replace("-", ""))):
+        linkgate("--dsn", dsn, "erase", "--table", WORKS, "--record", record, "-m", "x", "--yes")
+        assert str(UUID(int=n)) not in dump(upgrade.server, dsn)
+    assert "10 recorded erasures" in verify(upgrade, "--dsn", dsn).output
+    with connect(dsn) as db:
+        assert submit(db, claim(14, 93, matcher="hasty"))["status"] == "PASSED"
+    assert (
+        "Freed" in linkgate("--dsn", dsn, "archive", "--before=2999-01-01", "-o", tmp_path).output
+    )
+    verify(upgrade, "--dsn", dsn)
+    verify(upgrade, "--dsn", dsn, "--archive", tmp_path)

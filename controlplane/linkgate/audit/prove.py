@@ -1,22 +1,27 @@
 """Builds proofs from a database. Each is checked before it is handed out."""
 
 import json
+from collections.abc import Sequence
+from pathlib import Path
 
 from linkgate.audit import tables
+from linkgate.audit.archives import Archives
 from linkgate.audit.checkpoints import Checkpoint
 from linkgate.audit.checks.bodies import DECISION_KINDS
 from linkgate.audit.proofs import ConsistencyProof, InclusionProof
+from linkgate.audit.records import Event
 from linkgate.audit.snapshot import sealed_tree, snapshot, stored_tree
 from linkgate.database import Connection, scalar
 from linkgate.errors import BadInput, Refused
 from linkgate.plpython.rules.lineage import merkle
 from linkgate.plpython.rules.lineage.events import entry
+from linkgate.plpython.rules.lineage.remnants import ARCHIVED, erased_by
 
 _MISMATCH = "The log was altered, or this is another database. Run `linkgate verify --checkpoint`."
 
 
 def prove_inclusion(
-    connection: Connection, event_id: int, checkpoint: Checkpoint
+    connection: Connection, event_id: int, checkpoint: Checkpoint, archives: Sequence[Path] = ()
 ) -> InclusionProof:
     with snapshot(connection):
         event = next(iter(list(tables.events(connection, f"id = {int(event_id)}"))), None)
@@ -33,11 +38,27 @@ def prove_inclusion(
         _require_size(connection, checkpoint)
         with stored_tree(connection, checkpoint.size) as subtrees:
             hashes = merkle.inclusion_proof(index, checkpoint.size, subtrees)
+    event = _as_written(event, archives)
     fields = (event.id, event.micros, event.kind, event.link_table, event.link_key, event.body)
     proof = InclusionProof(entry(*fields), index, hashes, checkpoint)
     if not proof.holds():
         raise Refused(f"Event {event_id} does not lead to the signed root. {_MISMATCH}")
     return proof
+
+
+def _as_written(event: Event, archives: Sequence[Path]) -> Event:
+    """A proof holds the whole event, so one that has lost content needs its copy."""
+    if event.kind != ARCHIVED and erased_by(event.body) is None:
+        return event
+    for copy, _ in Archives(archives).copies_of(event):
+        if erased_by(copy.body) is None:
+            return copy
+    if event.kind == ARCHIVED:
+        raise Refused(f"Event {event.id} is archived. Give --archive the folder that holds it.")
+    raise Refused(
+        f"Event {erased_by(event.body)} erased content of event {event.id}, and a proof needs all "
+        "of it. Prove that erasure instead."
+    )
 
 
 def prove_consistency(connection: Connection, old: Checkpoint, new: Checkpoint) -> ConsistencyProof:

@@ -10,6 +10,7 @@ from pathlib import Path
 from psycopg import errors
 
 from linkgate.audit import tables
+from linkgate.audit.archives import Archives
 from linkgate.audit.checkpoints import Checkpoint
 from linkgate.audit.checks import state, stored
 from linkgate.audit.checks.links import LinkCheck
@@ -51,13 +52,18 @@ class Verification:
     links: int
     unadopted: int
     certificates: list[Certificate] = field(default_factory=list)  # each drawn again
+    erasures: int = 0
+    erased: int = 0  # events of erased links
+    redacted: int = 0  # other links' events that an erased id was taken out of
+    archived: int = 0
+    restored: int = 0  # those of the archived events that were checked in the files given
 
     @property
     def ok(self) -> bool:
         return not self.problem_count
 
 
-def _no_progress(label: str, total: int | None) -> AbstractContextManager[Callable[[int], None]]:
+def no_progress(label: str, total: int | None) -> AbstractContextManager[Callable[[int], None]]:
     return nullcontext(lambda done: None)
 
 
@@ -65,26 +71,33 @@ def verify(
     connection: Connection,
     checkpoints: Sequence[Checkpoint] = (),
     since: Checkpoint | None = None,
-    progress: Progress = _no_progress,
+    progress: Progress = no_progress,
+    archives: Sequence[Path] = (),
 ) -> Verification:
     """Check everything in one snapshot, with linkgate_auditor's rights.
 
     Read the checkpoints with their public key. `since` is one up to which an earlier run verified.
+    `archives` are files or folders that hold what was archived.
     """
     signed = [*checkpoints, *([since] if since else [])]
     _await_standby(connection, max((each.size for each in signed), default=0))
     for _ in range(_SNAPSHOTS - 1):
         with suppress(stored.TableChanged):
-            return _verify_snapshot(connection, signed, since, progress, last_try=False)
-    return _verify_snapshot(connection, signed, since, progress, last_try=True)
+            return _verify_snapshot(connection, signed, since, progress, archives, last_try=False)
+    return _verify_snapshot(connection, signed, since, progress, archives, last_try=True)
 
 
 def verify_file(
-    path: Path, checkpoints: Sequence[Checkpoint] = (), progress: Progress = _no_progress
+    path: Path,
+    checkpoints: Sequence[Checkpoint] = (),
+    progress: Progress = no_progress,
+    archives: Sequence[Path] = (),
 ) -> Verification:
     """Check an export. It holds no stored links, so they are not compared."""
     with _scratch() as scratch:
-        log = LogCheck(scratch, Findings(), Extent(), None)
+        log = LogCheck(
+            scratch, Findings(), Extent(), None, Archives(archives) if archives else None
+        )
         with progress("Events", None) as advance:
             log.read(read_records(path), advance)
         with progress("Tree and factors", None):
@@ -97,6 +110,7 @@ def _verify_snapshot(
     checkpoints: Sequence[Checkpoint],
     since: Checkpoint | None,
     progress: Progress,
+    archives: Sequence[Path],
     last_try: bool,
 ) -> Verification:
     with snapshot(connection), _scratch() as scratch:
@@ -105,7 +119,7 @@ def _verify_snapshot(
         state.check_catalogue(connection, findings)
         extent = extent_since(connection, since, findings) if since else Extent()
         links = LinkCheck(scratch, findings)
-        log = LogCheck(scratch, findings, extent, links)
+        log = LogCheck(scratch, findings, extent, links, Archives(archives) if archives else None)
         try:
             with connection.transaction():
                 with progress("Stored links", None) as advance:
@@ -141,6 +155,11 @@ def _result(log: LogCheck, checkpoints: int, links: LinkCheck | None) -> Verific
         links=links.rows if links else 0,
         unadopted=links.unadopted.total() if links else 0,
         certificates=log.certificates.results,
+        erasures=log.remnants.erasures,
+        erased=log.remnants.erased,
+        redacted=log.remnants.redacted,
+        archived=log.remnants.archived,
+        restored=log.remnants.restored,
     )
 
 

@@ -24,6 +24,15 @@ public_key_option = click.option(
 )
 
 
+archive_option = click.option(
+    "--archive",
+    "archives",
+    type=PATH,
+    multiple=True,
+    help="A folder or file that `linkgate archive` wrote, or an earlier export. Repeatable.",
+)
+
+
 def required_key(key: PublicKey | None) -> PublicKey:
     if key is None:
         raise click.UsageError("A checkpoint means nothing without its key. Give --public-key.")

@@ -69,6 +69,31 @@ _STORE_SQL = f"""
     )
     SELECT count(*) FILTER (WHERE is_new), count(resolved_by) FROM stored
 """
+# The events that these erasures and archives took content from, with what a claim has left.
+_REWRITTEN_SQL = """
+    SELECT event.hash AS event_hash, event.kind = 'stage' AS stays,
+           event.body -> 'evidence' AS evidence,
+           (SELECT attempted FROM linkgate.confidence_audit WHERE id = event.id) AS attempted
+    FROM linkgate.lineage AS cause, LATERAL (
+        SELECT id::int8 FROM json_object_keys(body -> 'remnants') AS id
+        UNION ALL
+        SELECT generate_series((run ->> 0)::int8, (run ->> 1)::int8)
+        FROM json_array_elements(body -> 'events') AS run
+    ) AS listed, LATERAL (SELECT * FROM linkgate.lineage WHERE id = listed.id OFFSET 0) AS event
+    WHERE cause.id = %s"""
+_CAUSES_SQL = """
+    SELECT id FROM linkgate.lineage
+    WHERE kind IN ('erasure', 'archive') AND %s::int8multirange @> id"""
+_FORGET_SQL = """
+    WITH now AS MATERIALIZED (
+        SELECT * FROM json_to_recordset(%s::json)
+            AS given (event_hash bytea, stays boolean, evidence jsonb, attempted json)
+    ), redacted AS (
+        UPDATE linkgate_db1.claims AS claim SET evidence = now.evidence, attempted = now.attempted
+        FROM now WHERE stays AND claim.event_hash = now.event_hash
+    )
+    DELETE FROM linkgate_db1.claims
+    WHERE event_hash = ANY (ARRAY(SELECT event_hash FROM now WHERE NOT stays))"""
 
 
 @dataclass
@@ -79,8 +104,13 @@ class Delivered:
     rewound: bool = False
 
 
-def deliver(source: Connection, db1: Connection, name: str | None = None) -> Delivered:
-    """Bring DB1 up to the source's last seal. With nothing new, it writes to neither database."""
+def deliver(
+    source: Connection, db1: Connection, name: str | None = None, wait: bool = False
+) -> Delivered:
+    """Bring DB1 up to the source's last seal. With nothing new, it writes to neither database.
+
+    Unless told to `wait`, it leaves the job to any worker that is at it.
+    """
     name = name or default_name(source)
     prepare(db1)
     delivered = Delivered()
@@ -88,7 +118,7 @@ def deliver(source: Connection, db1: Connection, name: str | None = None) -> Del
         "SELECT number, hash FROM linkgate.seals ORDER BY number DESC LIMIT 1"
     ).fetchone()
     if head and _position(db1, name) != head:
-        while (last := _deliver_next(source, db1, name, delivered)) and last < head[0]:
+        while (last := _deliver_next(source, db1, name, delivered, wait)) and last < head[0]:
             pass
     return delivered
 
@@ -105,7 +135,7 @@ def _position(db1: Connection, name: str) -> tuple[int, bytes | None]:
 
 
 def _deliver_next(
-    source: Connection, db1: Connection, name: str, delivered: Delivered
+    source: Connection, db1: Connection, name: str, delivered: Delivered, wait: bool
 ) -> int | None:
     """The last seal delivered. None where there is nothing left, or another worker is at it."""
     db1.execute("INSERT INTO linkgate_db1.sources VALUES (%s) ON CONFLICT DO NOTHING", [name])
@@ -113,8 +143,8 @@ def _deliver_next(
         db1.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
         # A worker that vanishes must not keep the lock until TCP notices.
         db1.execute("SET LOCAL idle_in_transaction_session_timeout = '10min'")
-        lock = "SELECT FROM linkgate_db1.sources WHERE name = %s FOR UPDATE SKIP LOCKED"
-        if not db1.execute(lock, [name]).rowcount:
+        lock = "SELECT FROM linkgate_db1.sources WHERE name = %s FOR UPDATE"
+        if not db1.execute(lock if wait else f"{lock} SKIP LOCKED", [name]).rowcount:
             return None
         after, hash = _position(db1, name)
         if scalar(source, "SELECT hash FROM linkgate.seals WHERE number = %s", [after]) != hash:
@@ -123,12 +153,20 @@ def _deliver_next(
         if last is None:
             return None
         _copy(source, db1, name, ids, delivered)
+        _forget(source, db1, ids)
         db1.execute(
             "UPDATE linkgate_db1.sources"
             " SET last_seal = %s, last_seal_hash = %s, delivered_at = now() WHERE name = %s",
             [last, last_hash, name],
         )
     return int(last)
+
+
+def _forget(source: Connection, db1: Connection, ids: str) -> None:
+    """DB1 keeps no more of a claim than the lineage does, where an erasure could not find it."""
+    for (cause,) in source.execute(_CAUSES_SQL, [ids]).fetchall():
+        listed = f"SELECT json_agg(event)::text FROM ({_REWRITTEN_SQL}) AS event"
+        db1.execute(_FORGET_SQL, [scalar(source, listed, [cause])])
 
 
 def _copy(source: Connection, db1: Connection, name: str, ids: str, delivered: Delivered) -> None:

@@ -63,7 +63,8 @@ def _exported(event: lineage.Event) -> dict[str, Any]:
     body = event.body
     # No policy can declare a name that a bundle cannot carry, so nothing is lost with it.
     names = {n: body[n] if bundles.is_name(body.get(n)) else None for n in ("matcher", "context")}
-    link = link_digest(event.table, event.key, body.get("matcher"))
+    # An erased outcome keeps the digest under which a bundle has carried it.
+    link = body.get("link") or link_digest(event.table, event.key, body.get("matcher"))
     outcome = "indeterminate" if body.get("outranked") else body["outcome"]  # it does not count
     return {"link": link, **names, "claimed_score": body["claimed_score"], "outcome": outcome}
 

@@ -53,6 +53,8 @@ $$
     entity_links_published          -         r         r         r         r         -
     entity_conflicts                -         r         r         r         r         -
     entity_links_entities           -         r         r         r         r         -
+    erase()                         -         -         -         -         x         -
+    _archive_batch()                -         -         -         -         x         -
     event_ids                       -         -         -         r         r         -
     factor_heads                    -         -         -         r         r         -
     factor_history                  -         -         r         r         r         -

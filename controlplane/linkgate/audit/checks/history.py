@@ -61,7 +61,8 @@ class Item:
 class History:
     """Takes a link's events in id order. Only retractions outlast an earlier time under guard."""
 
-    def __init__(self, guard_event: int | None) -> None:
+    def __init__(self, guard_event: int | None, last_archive: int) -> None:
+        self._last_archive = last_archive  # before it, superseded versions may be missing
         self._guard_event = guard_event
         self._lives = 0
         self._latest: tuple[int, Row] | None = None
@@ -84,11 +85,11 @@ class History:
             if self.item and facts[1] == self.item.id:
                 self.item = None
         elif kind == "removal":
-            self._lives -= facts[0] is not None
+            self._lives = 0 if id < self._last_archive else self._lives - (facts[0] is not None)
             self._latest = self.item = None
         else:
             row = Row(*facts)
-            self._lives += row.link_version == 1
+            self._lives = 1 if id < self._last_archive else self._lives + (row.link_version == 1)
             if not self._latest or (row.link_version or 0) >= (self._latest[1].link_version or 0):
                 self._latest = id, row
 

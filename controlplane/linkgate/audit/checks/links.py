@@ -49,7 +49,7 @@ class LinkCheck:
         self.partly_hidden: set[str] = set()
         self._hidden: Counter[str] = Counter()
         self.unadopted: Counter[str] = Counter()
-        self.rows = 0
+        self.rows = self.last_archive = 0
 
     def add_guard(self, event: Event) -> None:
         try:
@@ -70,8 +70,8 @@ class LinkCheck:
     def _name(self, table: str) -> str:
         return self.guards[table].name if table in self.guards else table
 
-    def add_event(self, event: Event, body: LinkBody) -> None:
-        facts = _pack(summary(event.kind, body))
+    def add_event(self, event: Event, body: LinkBody, archived_by: int | None) -> None:
+        facts = _pack((archived_by, summary(event.kind, body)))
         self._facts.add(event.link_table, event.link_key, event.id, event.kind, facts)
 
     def add_row(self, table: str, key: str, row: list[Any]) -> None:
@@ -90,13 +90,16 @@ class LinkCheck:
         ordered = self._facts.query("SELECT * FROM facts ORDER BY link_table, link_key, id")
         for (table, key), facts in groupby(ordered, itemgetter(0, 1)):
             guard = self.guards.get(table)
-            history = History(guard.event_id if guard else None)
+            history = History(guard.event_id if guard else None, self.last_archive)
             found: dict[str, list[Any]] = {"row": [], "item": [], "retraction": []}
+            events = []
             for _, _, id, kind, packed in facts:
                 if id is None:
                     found[kind].append(_unpack(packed))
                 else:
-                    history.add(id, kind, _unpack(packed))
+                    events.append((id, kind, *_unpack(packed)))
+            for id, kind, _, said in _since_any_erasure(events):
+                history.add(id, kind, said)
             problems = list(_queue_problems(history, found["item"], found["retraction"]))
             if guard and table not in self.unread:
                 problems += self._row_problems(table, guard, history, found["row"])
@@ -139,6 +142,16 @@ class LinkCheck:
                 f"{self._hidden[table]:,} of its logged links were not seen, and a hidden row that "
                 "was added would not be. Verify as a role with BYPASSRLS."
             )
+
+
+def _since_any_erasure(events: list[Any]) -> list[Any]:
+    """An archive leaves each link an event. Where none is left, the link was erased after it, and
+    what the file holds of it says nothing of the table."""
+    while events and (archive := events[0][2]):
+        if any(id < archive and (by or archive + 1) > archive for id, _, by, _ in events):
+            break
+        events = [event for event in events if event[2] != archive]
+    return events
 
 
 def _queue_problems(history: History, items: list[Any], retractions: list[int]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from linkgate.audit.archives import Archives
 from linkgate.audit.checkpoints import Checkpoint
 from linkgate.audit.checks.bodies import (
     AUDITED_KINDS,
@@ -14,12 +15,14 @@ from linkgate.audit.checks.bodies import (
 from linkgate.audit.checks.certificates import CertificateCheck
 from linkgate.audit.checks.links import LinkCheck
 from linkgate.audit.checks.problems import Findings
+from linkgate.audit.checks.remnants import RemnantCheck
 from linkgate.audit.checks.resume import Extent
 from linkgate.audit.checks.scores import ScoreCheck
 from linkgate.audit.checks.scratch import Scratch
 from linkgate.audit.checks.tree import TreeCheck
 from linkgate.audit.records import Audit, Event, Node, Record, Seal, Unsealed
 from linkgate.plpython.rules.lineage.events import audit_digest, event_hash
+from linkgate.plpython.rules.lineage.remnants import ARCHIVE, ARCHIVED, ERASURE
 from linkgate.plpython.rules.names import quote
 
 _PROGRESS_STEP = 5000
@@ -27,12 +30,19 @@ _PROGRESS_STEP = 5000
 
 class LogCheck:
     def __init__(
-        self, scratch: Scratch, findings: Findings, extent: Extent, links: LinkCheck | None
+        self,
+        scratch: Scratch,
+        findings: Findings,
+        extent: Extent,
+        links: LinkCheck | None,
+        archives: Archives | None,
     ) -> None:
         self.findings = findings
         self.tree = TreeCheck(scratch, findings, extent.start)
         self.scores = ScoreCheck(scratch, findings, extent.first_id)
         self.certificates = CertificateCheck(scratch, findings, is_whole=not extent.size)
+        self.remnants = RemnantCheck(scratch, findings, archives)
+        self._reads_all = not extent.size
         self._links = links
         self.root = b""
         self._awaiting_audit: tuple[Event, LinkBody] | None = None
@@ -58,6 +68,7 @@ class LogCheck:
 
     def finish(self, checkpoints: Iterable[Checkpoint]) -> None:
         self.root = self.tree.finish(checkpoints)
+        self.remnants.finish(self._reads_all)
         self.scores.finish()
         self.certificates.finish(self.tree, self.scores.replay.policy)
 
@@ -65,16 +76,42 @@ class LogCheck:
         if self._awaiting_audit:
             self._report_missing_audit()
         self.events += 1
-        id, kind, table, key = event.id, event.kind, event.link_table, event.link_key
-        if id <= self.last_id:
-            self.findings.add("hash", "its id is repeated or out of order", id)
+        if event.id <= self.last_id:
+            self.findings.add("hash", "its id is repeated or out of order", event.id)
             return
-        self.last_id = id
+        self.last_id = event.id
+        archive = self.remnants.add_emptied(event) if event.kind == ARCHIVED else None
+        if archive is None:
+            self._content(event)
+        elif copy := self.remnants.restore(event):
+            self._content(copy.event, archive)
+            if copy.audit:
+                self._audit(copy.audit)
+        else:
+            self.tree.add_leaf(event.id, bytes.fromhex(event.hash))
+
+    def _leaf(self, event: Event) -> bytes:
+        id, kind, table, key = event.id, event.kind, event.link_table, event.link_key
         hash = event_hash(id, event.micros, kind, table, key, event.body)
         # The hash cannot tell an empty field from a null one, nor where a line feed belongs.
-        if hash.hex() != event.hash or table == "" or key == "" or "\n" in kind:
-            self.findings.add("hash", "it fails its hash", id, table, key)
-        self.certificates.add_event(event, self.tree.add_leaf(id, hash))
+        is_plain = table != "" and key != "" and "\n" not in kind
+        if is_plain and hash.hex() == event.hash:
+            return hash
+        if is_plain and self.remnants.add_remnant(event, hash):
+            return bytes.fromhex(event.hash)
+        self.findings.add("hash", "it fails its hash", id, table, key)
+        return hash
+
+    def _content(self, event: Event, archived_by: int | None = None) -> None:
+        id, kind, hash = event.id, event.kind, self._leaf(event)
+        seal = self.tree.add_leaf(id, hash)
+        if archived_by is None:  # no draw rests on an archived event, whose link may be erased now
+            self.certificates.add_event(event, seal)
+        if kind in (ERASURE, ARCHIVE):
+            self.remnants.add_record(event)
+            if kind == ARCHIVE and self._links:
+                self._links.last_archive = id
+            return
         if kind not in LINK_KINDS:
             self.scores.add_event(event, hash)
             if kind == "guard" and self._links:
@@ -94,7 +131,7 @@ class LogCheck:
         if kind in AUDITED_KINDS:
             self._awaiting_audit = event, body
         elif self._links:
-            self._links.add_event(event, body)
+            self._links.add_event(event, body, archived_by)
 
     def _report_missing_audit(self) -> None:
         if self._awaiting_audit:

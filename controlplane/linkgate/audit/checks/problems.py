@@ -8,7 +8,7 @@ _MAX_SHOWN = 300
 
 @dataclass(frozen=True)
 class Problem:
-    check: str  # hash, seal, checkpoint, audit, factor, score, outcome, state, link, certificate
+    check: str  # one of those that docs/verification.md lists
     message: str
     event_id: int | None = None
     link_table: str | None = None

@@ -10,6 +10,7 @@ from linkgate.audit.snapshot import stored_tree
 from linkgate.database import Connection, scalar
 from linkgate.errors import Refused
 from linkgate.plpython.rules.lineage.merkle import Frontier
+from linkgate.plpython.rules.lineage.remnants import ARCHIVED
 
 _NEW_SAMPLE_SQL = "SELECT EXISTS (SELECT FROM linkgate.lineage WHERE kind = 'sample' AND id >= %s)"
 
@@ -62,7 +63,7 @@ def extent_since(connection: Connection, since: Checkpoint, findings: Findings) 
         UNION SELECT id FROM linkgate.confidence_audit WHERE id >= {first_id}
         UNION SELECT id FROM linkgate.lineage WHERE {_touched("link_key", first_id)}
         UNION SELECT id FROM linkgate.lineage
-              WHERE kind <> 'application' AND kind NOT IN ({link_kinds}))"""
+              WHERE kind <> 'application' AND kind NOT IN ('{ARCHIVED}', {link_kinds}))"""
     findings.notes.append(
         f"The first {since.size:,} events, and links that no later event touches, were taken as "
         "verified. Only a full run finds a later edit of those."

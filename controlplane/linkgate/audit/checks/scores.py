@@ -17,6 +17,7 @@ from linkgate.lifecycle.releases import is_later
 from linkgate.plpython.rules.calibration.replay import Replay
 from linkgate.plpython.rules.calibration.scopes import SCORES
 from linkgate.plpython.rules.claims import PROBABLE, SPECULATIVE, VERIFIED, tier_of
+from linkgate.plpython.rules.lineage.remnants import ERASED, is_stand_in
 from linkgate.plpython.rules.names import quote
 from linkgate.plpython.rules.verdict import CONFIRMED
 
@@ -34,6 +35,12 @@ class _Case(NamedTuple):
     score: int | None
     tier: str | None
     stamp: bytes
+
+
+def _claim_digest(table: str | None, key: str | None, claim: tuple[Any, ...]) -> int:
+    """Of an erased link's claim only the key is left."""
+    # Python keys its hash of text afresh in each process, so nobody can aim a collision.
+    return hash((table, key, () if is_stand_in(key) else claim))
 
 
 class ScoreCheck:
@@ -54,14 +61,15 @@ class ScoreCheck:
 
     def add_event(self, event: Event, hash: bytes) -> None:
         """Any event that is not of one of the link kinds."""
+        if event.kind == ERASED:
+            self._claims.add(event.id, _claim_digest(event.link_table, event.link_key, ()))
         self._events.add(*msgspec.structs.astuple(event)[:-1], hash)
 
     def add_verdict(self, event: Event, judged: Judged) -> None:
         self.scores += 1
         claim = (judged.matcher, judged.context, judged.claimed_score, judged.score)
         if event.kind in DECISION_KINDS:
-            # Python keys its hash of text afresh in each process, so nobody can aim a collision.
-            self._claims.add(event.id, hash((event.link_table, event.link_key, claim)))
+            self._claims.add(event.id, _claim_digest(event.link_table, event.link_key, claim))
         case = (event.kind, *claim, judged.tier, bytes(judged.stamp))
         if case not in self._seen:
             if len(self._seen) >= _REMEMBERED_CASES:
@@ -130,7 +138,7 @@ class ScoreCheck:
             and type(cited) is int
             and 0 < cited < id
             and list(self._claims.query("SELECT digest FROM claims WHERE id = ?", cited))
-            == [(hash((table, key, claim)),)]
+            == [(_claim_digest(table, key, claim),)]
         ):
             self._findings.add("outcome", "its claim is not that of the event it cites", id)
 

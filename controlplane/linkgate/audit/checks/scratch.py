@@ -21,13 +21,13 @@ class Spool:
     def add(self, *row: Any) -> None:
         self._waiting.append(row)
         if len(self._waiting) >= _BATCH:
-            self._flush()
+            self.flush()
 
     def query(self, sql: str, *values: Any) -> Iterator[Any]:
-        self._flush()
+        self.flush()
         return self._database.execute(sql, values)
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         if self._waiting:
             self._database.executemany(self._insert, self._waiting)
             self._waiting.clear()

@@ -8,7 +8,7 @@ from linkgate.audit.checkpoints import read_checkpoint
 from linkgate.audit.notes import PublicKey
 from linkgate.audit.proofs import Proof, read_proof
 from linkgate.audit.prove import latest_decision, prove_consistency, prove_inclusion
-from linkgate.cli.audit_options import PATH, public_key_option, required_key
+from linkgate.cli.audit_options import PATH, archive_option, public_key_option, required_key
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable
 from linkgate.database.tables import known_name
@@ -42,9 +42,10 @@ def _print(proof: Proof, as_json: bool) -> None:
 @command.command()
 @click.argument("event_id", type=click.IntRange(1, 2**63 - 1), metavar="ID")
 @_checkpoint_option
+@archive_option
 @dsn_option
 @json_option
-def event(event_id: int, checkpoint: Path, as_json: bool) -> None:
+def event(event_id: int, checkpoint: Path, archives: tuple[Path, ...], as_json: bool) -> None:
     """Prove that an event is in the log.
 
     \b
@@ -52,7 +53,7 @@ def event(event_id: int, checkpoint: Path, as_json: bool) -> None:
       linkgate prove event 42 --checkpoint checkpoints > 42.tlog-proof
     """
     signed = read_checkpoint(checkpoint, None)
-    _print(prove_inclusion(database(), event_id, signed), as_json)
+    _print(prove_inclusion(database(), event_id, signed, archives), as_json)
 
 
 @command.command()

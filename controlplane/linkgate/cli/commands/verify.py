@@ -8,7 +8,7 @@ import click
 from linkgate.audit.checkpoints import read_checkpoint, read_checkpoints
 from linkgate.audit.notes import PublicKey
 from linkgate.audit.verify import Verification, verify, verify_file
-from linkgate.cli.audit_options import PATH, public_key_option, required_key
+from linkgate.cli.audit_options import PATH, archive_option, public_key_option, required_key
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, printable, progress
 from linkgate.errors import Refused
@@ -30,6 +30,7 @@ _MAX_PRINTED = 20
     type=PATH,
     help="Go on from this checkpoint, or a folder's latest, which an earlier run verified.",
 )
+@archive_option
 @public_key_option
 @dsn_option
 @json_option
@@ -37,6 +38,7 @@ def command(
     file: Path | None,
     checkpoint_paths: tuple[Path, ...],
     since: Path | None,
+    archives: tuple[Path, ...],
     public_key: PublicKey | None,
     as_json: bool,
 ) -> None:
@@ -51,16 +53,18 @@ def command(
     """
     if file and since:
         raise click.UsageError("An export is always read whole. Use --checkpoint, not --since.")
+    if archives and since:
+        raise click.UsageError("--since reads no archived event. Use --checkpoint with --archive.")
     checkpoints = [
         each
         for path in checkpoint_paths
         for each in read_checkpoints(path, required_key(public_key))
     ]
     if file:
-        result = verify_file(file, checkpoints, progress)
+        result = verify_file(file, checkpoints, progress, archives)
     else:
         start = read_checkpoint(since, required_key(public_key)) if since else None
-        result = verify(database(), checkpoints, start, progress)
+        result = verify(database(), checkpoints, start, progress, archives)
     if as_json:
         print_json({"ok": result.ok, **asdict(result)})
     else:
@@ -94,6 +98,15 @@ def _print(result: Verification, with_links: bool) -> None:
     click.echo(f"The tree has {result.tree_size:,} events; {result.unsealed:,} wait to be sealed.")
     for certificate in result.certificates:
         click.echo(printable(certificate.sentence))
+    if result.erasures:
+        click.echo(
+            f"{result.erasures:,} recorded erasures account for {result.erased:,} erased and "
+            f"{result.redacted:,} redacted events."
+        )
+    if result.archived:
+        click.echo(
+            f"{result.archived:,} events are archived, of which {result.restored:,} were read back."
+        )
     for note in result.notes:
         click.echo(f"Note: {printable(note)}")
     if not result.checkpoints:

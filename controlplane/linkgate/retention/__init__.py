@@ -1,0 +1,1 @@
+"""Erases a record, and archives old events. `verify` passes after both."""
