@@ -92,6 +92,7 @@ def approve(gate: Gate, id: str | None, note: str | None, seen: str | None) -> R
     verdict = _vouched(judge, claim, row | values)
     if verdict.action is not PASS:
         item.edits.stage(link, claim, verdict, "approved", values)
+        seating.let_stand(judge, link, claim)
         return item.done("approve", "moved to DB1", verdict)
     if not judge.rows.has_verdict(row):
         _require_no_rival(judge, link)

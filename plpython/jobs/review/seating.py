@@ -6,9 +6,10 @@ from typing import Any
 
 from ...gate.gate import Gate
 from ...gate.judge import Judge
-from ...gate.rivals import Rivals
+from ...gate.rivals import Rivals, waiting_claim
 from ...pg.errors import RETRY, GateError
 from ...pg.json_text import to_json
+from ...rules.claims import Claim
 from ...rules.rivals import Contender
 from ...store import seats
 from ...store.layout import canonical_key
@@ -35,6 +36,18 @@ def stored_rivals(judge: Judge, given: Iterable[Link]) -> dict[str, list[str]]:
     found = standing_rivals(judge, given, take_seats=True)
     keys = {k: [to_json(judge.key(c)) for c in each if c.stored] for k, each in found.items()}
     return {key: others for key, others in keys.items() if others}
+
+
+def let_stand(judge: Judge, link: Link, claim: Claim) -> None:
+    """A claim that a reviewer moves to DB1 as speculative keeps weaker rivals out."""
+    layout = judge.layout
+    if not layout.has_seats or link.story.falsity.since(judge.rules.policy):
+        return
+    if not standing_rivals(judge, [link], take_seats=True)[link.key]:
+        identity = links.identities(judge, [link])[link.key]
+        key = tuple(identity[name] for name in layout.table.key)
+        waiting = waiting_claim(judge.contender(key, layout.seats(identity), claim), claim.context)
+        seats.write(judge.db, judge.name, dict.fromkeys(waiting["seats"], waiting))
 
 
 def rivals(gate: Gate, table: str | None, key: str | None) -> list[dict[str, Any]]:

@@ -132,6 +132,13 @@ def test_a_speculative_best_keeps_the_second_best_out(db, writer):
     assert submit(writer, pair("b", "x", 85, matcher="m"))["status"] == "PASSED"
 
 
+def test_a_link_approved_down_to_speculative_still_stands(db):
+    insert(db, pair("a", "x", 90))
+    upsert(db, pair("a", "x", 45))
+    decide(db, "approve", queue(db)[0]["id"])
+    assert submit(db, pair("a", "y", 40))["rival"] == pair_key("a", "x")
+
+
 def test_refused_evidence_challenges_nobody(db):
     insert(db, pair("a", "x", 70))
     assert submit(db, pair("a", "y", 99, evidence=weighing(1, -2)))["reason"] == "weak_evidence"

@@ -10,10 +10,10 @@ from psycopg import sql
 
 from linkgate.plpython.rules.claims import tier_of
 from tests.support.links import TABLE
-from tests.system.random_sql.model import CLAIM, Row
+from tests.system.random_sql.state import CLAIM, ENDS, Row
 
 # One more than a statement warns of singly, so that some statements sum up.
-KEYS = range(6)
+KEYS = range(len(ENDS))
 COLUMN = {
     "score": "confidence_score",
     "tier": "confidence_tier",
@@ -50,6 +50,9 @@ _GOOD = {
         *[_signals("name", "born")] * 4,
         _signals("name", "o'clock \\ é", source="direct_observation"),
         _signals("name"),
+        json.dumps(
+            [*json.loads(_signals("name", "born")), {"signal_name": "died", "weight": -0.5}]
+        ),
         _WEAK,
     ],
     "method": ["fuzzy", "fuzzy", "fuzzy", "exact"],
@@ -89,7 +92,11 @@ class Statement(NamedTuple):
 
 
 def key_of(key):
-    return {"source_id": f"a:{key}", "target_id": f"b:{key}"}
+    return dict(zip(("source_id", "target_id"), ENDS[key], strict=True))
+
+
+def place_of(link_key):
+    return ENDS.index((link_key["source_id"], link_key["target_id"]))
 
 
 def document(row):
@@ -116,7 +123,7 @@ def _values(rows):
 
 
 def _among(keys):
-    return f"source_id IN ({', '.join(literal(key_of(key)['source_id']) for key in keys)})"
+    return f"(source_id, target_id) IN ({', '.join(str(ENDS[key]) for key in keys)})"
 
 
 def _assign(changes):
@@ -205,11 +212,13 @@ class Statements:
         return Statement(text, lambda: self.model.update(key, changes))
 
     def merge(self, keys):
-        model, rows = self.model, [self.row(key) for key in self._unordered(keys)]
+        model = self.model
+        # The planner's row order would decide between rivals.
+        rows = [self.row(key) for key in (keys[:1] if model.has_rivals else self._unordered(keys))]
         deletes = model.table.on_delete == "record"
         text = f"""
             MERGE INTO {TABLE} AS link USING ({_values(rows)}) AS given ({COLUMNS})
-            ON link.source_id = given.source_id
+            ON (link.source_id, link.target_id) = (given.source_id, given.target_id)
             WHEN MATCHED AND {deletes} AND given.note = 'two' THEN DELETE
             WHEN MATCHED THEN UPDATE SET {", ".join(f"{c} = given.{c}" for c in COLUMN.values())}
             WHEN NOT MATCHED THEN INSERT ({COLUMNS})

@@ -9,6 +9,7 @@ import random
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import astuple, replace
+from itertools import cycle
 
 import psycopg
 from hypothesis import HealthCheck, Phase, note, settings
@@ -30,6 +31,7 @@ from tests.support import links
 from tests.support.links import TABLE
 from tests.support.servers import temporary_database
 from tests.system.random_sql.model import Model, Refusal
+from tests.system.random_sql.state import ENDS
 from tests.system.random_sql.statements import (
     KEYS,
     Statement,
@@ -37,11 +39,11 @@ from tests.system.random_sql.statements import (
     document,
     key_of,
     literal,
+    place_of,
 )
 
 HISTORIES = int(os.environ.get("LINKGATE_TEST_HISTORIES") or 8)
 STEPS = 120
-KEY = "substr({} ->> 'source_id', 3)::int"
 EAGER = {
     "matchers": {"names": {"contexts": ["jazz"]}, "dates": {"class": "high"}},
     "calibration": {"min_new": 1, "min_samples": 2, "sigmas": 0},
@@ -71,8 +73,9 @@ ACTIONS = {
 
 
 class RandomSql(RuleBasedStateMachine):
-    def __init__(self, server, template, seen):
+    def __init__(self, server, template, cardinality, seen):
         super().__init__()
+        self.cardinality = cardinality
         self.resources, self.seen = ExitStack(), seen
         self.dsn = self.resources.enter_context(temporary_database(server, template))
         # Two backends, so that each has to notice what the other changed.
@@ -84,7 +87,7 @@ class RandomSql(RuleBasedStateMachine):
         self.chance = random.Random(seed)
         self.statements = Statements(self.model, self.chance)
         self.db.execute(f"ALTER TABLE {TABLE} ADD note text")
-        links.deploy(self.db, **EAGER)
+        links.deploy(self.db, **EAGER, tables={TABLE: {"cardinality": self.cardinality}})
         for _ in range(4):
             self.deploy()
         self.session()
@@ -137,14 +140,14 @@ class RandomSql(RuleBasedStateMachine):
         rows = [self.statements.row(key) for key in keys[: None if "many" in function else 1]]
 
         def apply():
-            reports = []
-            for row in rows:
-                kind, reason, verdict = model.decide(row)
+            reports = {}
+            for place in model.best_first(rows):
+                kind, reason, verdict = model.decide(rows[place])
                 status = "PASSED" if kind == "application" else "BLOCKED"
-                reports.append((status, reason, verdict.score, verdict.tier))
+                reports[place] = (status, reason, verdict.score, verdict.tier)
                 if function != "check":
-                    model.claim(row, quietly=True)
-            return reports
+                    model.claim(rows[place], quietly=True)
+            return [reports[place] for place in range(len(rows))]
 
         given = [document(row) for row in rows] if "many" in function else document(rows[0])
         text = f"SELECT linkgate.{function}('{TABLE}', {literal(json.dumps(given))})"
@@ -156,7 +159,8 @@ class RandomSql(RuleBasedStateMachine):
         model, chance = self.model, self.chance
         queued = sorted(key for key, link in model.links.items() if link.row.flag)
         likely = [
-            *((action, key) for key in queued for action in ("approve", "approve", "reject")),
+            *(("approve", key) for key in queued * 2 if model.foresees_approval(key)),
+            *(("reject", key) for key in queued),
             *(("reinstate", key) for key in sorted(model.retracted) for _ in range(2)),
             *(("promote", key) for key in sorted(model.db1)),
             *(("promote", k) for k, e in sorted(model.db1.items()) if e.score >= 50 for _ in KEYS),
@@ -164,9 +168,10 @@ class RandomSql(RuleBasedStateMachine):
             (chance.choice(["reinstate", "promote"]), chance.choice(KEYS)),
         ]
         action, key = chance.choice(likely)
-        link = f"'{TABLE}', {literal(json.dumps(key_of(key)))}"
+        named = literal(json.dumps(key_of(key)))
+        link = f"'{TABLE}', {named}"
         if action in ("approve", "reject"):
-            link = f"(SELECT id FROM linkgate.review_queue WHERE {KEY.format('link_key')} = {key})"
+            link = f"(SELECT id FROM linkgate.review_queue WHERE link_key = {named})"
         text = f"SELECT linkgate.{action}({link}, 'synthetic')"
         self.run(Statement(text, lambda: getattr(model, action)(key)))
 
@@ -178,7 +183,7 @@ class RandomSql(RuleBasedStateMachine):
             self.run(Statement(text, lambda key=key, word=word: self.model.outcome(key, word)))
         note("SELECT linkgate.calibrate()")
         cycles = scalar(self.db, "SELECT linkgate.calibrate()")["cycles"]
-        self.seen.update(cycle["move"] for cycle in cycles)
+        self.seen.update(each["move"] for each in cycles)
         self.read_rules()
 
     def deploy(self):
@@ -232,64 +237,68 @@ class RandomSql(RuleBasedStateMachine):
     @invariant()
     def server_and_model_agree(self):
         self.compare_links()
+        self.compare_published()
         self.compare_queue_and_db1()
         self.compare_lineage_and_audit()
         self.agreed = True
 
     def compare_links(self):
         stored = self.db.execute(
-            f"""SELECT substr(source_id, 3)::int, confidence_score, confidence_tier, evidence,
+            f"""SELECT source_id, target_id, confidence_score, confidence_tier, evidence,
                        match_method, matcher, context, last_reviewed, requires_review, note,
                        claimed_score, claimed_tier, evidence_level, link_version,
                        link_hold IS NOT NULL, link_legacy
-                FROM {TABLE} ORDER BY 1""",
+                FROM {TABLE} ORDER BY 1, 2""",
             binary=True,  # the session's DateStyle is anyone's guess
         )
         assert stored.fetchall() == [
             (
-                *astuple(replace(link.row, evidence=json.loads(link.row.evidence))),
-                *(*link.claimed, link.level, link.version, link.proposal is not None, False),
+                *ENDS[key],
+                *astuple(replace(link.row, evidence=json.loads(link.row.evidence)))[1:],
+                *(*link.claimed, link.level, link.version, link.held, False),
             )
-            for _, link in sorted(self.model.links.items())
+            for key, link in sorted(self.model.links.items())
         ]
 
+    def by_key(self, select):
+        """Counts the rows of a query whose first column is a link's key."""
+        return Counter((place_of(key), *rest) for key, *rest in self.db.execute(select))
+
+    def compare_published(self):
+        model, published = self.model, links.published(self.db)
+        assert published == {ENDS[key] for key in model.links.keys() - model.known_false}
+        false = self.by_key("SELECT link_key FROM linkgate.known_false_links")
+        assert false == Counter((key,) for key in model.known_false)
+        records = [record for link in published for record in link]
+        assert not model.has_rivals or len(records) == len(set(records))
+
     def compare_queue_and_db1(self):
-        key = KEY.format("link_key")
-        queue = self.db.execute(
-            f"SELECT {key}, stored_score, proposed_score FROM linkgate.review_queue ORDER BY 1"
+        queue = "SELECT link_key, stored_score, proposed_score FROM linkgate.review_queue"
+        assert self.by_key(queue) == Counter(
+            (key, link.row.score, link.asked.score)
+            for key, link in self.model.links.items()
+            if link.item
         )
-        assert queue.fetchall() == [
-            (key, link.row.score, link.proposed_score)
-            for key, link in sorted(self.model.links.items())
-            if link.row.flag
-        ]
-        db1 = self.db.execute(
-            f"SELECT {key}, reason, claimed_score, confidence_score FROM linkgate.db1_links"
-            " ORDER BY 1"
-        )
-        assert db1.fetchall() == [
+        db1 = "SELECT link_key, reason, claimed_score, confidence_score FROM linkgate.db1_links"
+        assert self.by_key(db1) == Counter(
             (key, event.reason, event.row.score, event.score)
-            for key, event in sorted(self.model.db1.items())
-        ]
+            for key, event in self.model.db1.items()
+        )
 
     def compare_lineage_and_audit(self):
         events = Counter(
-            (e.kind, e.key, e.reason, e.row and e.row.score, e.score) for e in self.model.events
+            (e.key, e.reason, e.row and e.row.score, e.score, e.kind) for e in self.model.events
         )
-        lineage = self.db.execute(
-            f"""SELECT kind, {KEY.format("link_key")}, coalesce(reason, result, cause),
-                       CASE WHEN kind <> 'outcome' THEN claimed_score END,
-                       CASE WHEN kind <> 'outcome' THEN score END
-                FROM linkgate.link_history WHERE kind <> 'queue'"""
+        logged = self.by_key(
+            """SELECT link_key, coalesce(reason, result, cause),
+                      CASE WHEN kind <> 'outcome' THEN claimed_score END,
+                      CASE WHEN kind <> 'outcome' THEN score END, kind
+               FROM linkgate.link_history WHERE kind <> 'queue'"""
         )
-        logged = Counter(lineage.fetchall())
         assert (logged - events, events - logged) == ({}, {})
-        audit = self.db.execute(
-            f"SELECT {KEY.format('record_id')}, block_reason, attempted_score"
-            " FROM linkgate.confidence_audit"
-        )
-        assert Counter(audit.fetchall()) == Counter(
-            event[1:4] for event in events.elements() if event[0] in ("block", "stage", "hold")
+        audit = "SELECT record_id, block_reason, attempted_score FROM linkgate.confidence_audit"
+        assert self.by_key(audit) == Counter(
+            event[:3] for event in events.elements() if event[-1] in ("block", "stage", "hold")
         )
 
     def teardown(self):
@@ -303,9 +312,9 @@ class RandomSql(RuleBasedStateMachine):
 
 
 def test_random_sql_does_what_the_rules_say(server, template):
-    seen = Counter()
+    seen, cardinalities = Counter(), cycle(["one_to_one", "many_to_many"])
     run_state_machine_as_test(
-        lambda: RandomSql(server, template, seen),
+        lambda: RandomSql(server, template, next(cardinalities), seen),
         settings=settings(
             max_examples=HISTORIES,
             stateful_step_count=STEPS,
@@ -322,4 +331,5 @@ def test_random_sql_does_what_the_rules_say(server, template):
         *("pending_review", "score_drop", "verified_downgrade", "retracted"),
         *("approve", "reject", "retract", "reinstate", "promote", "db1", "delete", "tighten"),
         *("23L01", "23505", "LG002", "LG007"),
+        *("outranked", "conflict", "rejected"),
     }
