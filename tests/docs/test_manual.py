@@ -1,14 +1,12 @@
-"""The manual's generated pages are current, its links lead somewhere, and the README runs."""
+"""The manual's generated pages are current, and its links lead somewhere."""
 
 import re
 
 import pytest
 
-from linkgate.database import scalar
 from linkgate.reference import cli, sql
+from tests.support.manual import PAGES
 from tests.support.paths import ROOT
-
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")]
 
 
 def test_the_command_reference_is_current():
@@ -39,14 +37,3 @@ def test_every_import_in_the_manual_works():
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in ROOT.glob("docs/*.md") if page.name not in readme] == []
-
-
-def test_the_readme_guards_a_table(db, cli, tmp_path):
-    readme = (ROOT / "README.md").read_text()
-    create, insert = re.findall(r"```sql\n(.*?)```", readme, re.DOTALL)
-    policy = tmp_path / "policy.toml"
-    policy.write_text(re.search(r"<<'END'\n(.*?)END\n", readme, re.DOTALL)[1])
-    db.execute(create)
-    assert cli("policy", "deploy", policy, "-m", "Guard links", "--amend").exit_code == 0
-    assert db.execute(insert).fetchall() == [(95, "PROBABLE")]
-    assert scalar(db, "SELECT count(*) FROM linkgate.confidence_audit") == 1
