@@ -63,6 +63,10 @@ class Story:
         return self.staged is not None and self.staged.body["reason"] == "outranked"
 
     @property
+    def has_tied(self) -> bool:
+        return any(e.kind == "queue" and e.body.get("cause") == "tie" for e in self.events)
+
+    @property
     def proposal(self) -> Told | None:
         """The event that its open item stands at."""
         return next((each for each in reversed(self.item) if not each.body.get("aside")), None)

@@ -51,7 +51,7 @@ SELECT id AS event_id, at,
        coalesce((TABLE linkgate._renamed) ->> link_table, link_table) AS link_table,
        link_key, b.matcher, b.context, b.claimed_score, b.score,
        now.outcome,
-       CASE WHEN b.outranked IS NULL THEN
+       CASE WHEN b.outranked IS NULL AND b.tied IS NULL THEN
            CASE now.outcome WHEN 'success' THEN 1.0 WHEN 'partial' THEN 0.5 WHEN 'failure' THEN 0.0 END
        END AS value,
        b.word, b.claim AS claim_event, coalesce(b.trial, false) AS trial, b.site, b.supersedes,
@@ -60,7 +60,7 @@ FROM linkgate.lineage,
      json_to_record(CASE kind WHEN 'outcome' THEN body END) AS b (
          claim bigint, matcher text, context text, claimed_score integer, score integer,
          outcome text, word text, trial boolean, site text, supersedes bigint, role text,
-         outranked boolean),
+         outranked boolean, tied boolean),
      LATERAL (
          SELECT coalesce(min(words.outcome), b.outcome) AS outcome
          FROM words WHERE words.word = lower(regexp_replace(b.word, '\s', '', 'g'))
@@ -78,7 +78,7 @@ LEFT JOIN LATERAL (
 COMMENT ON VIEW linkgate.outcomes IS
     'Every pair of a claim and its outcome, under the current mapping of words. score is what the '
     'claim was calibrated to. The pairs that stand are those where superseded_by is null. value is '
-    'null where the pair does not count: it is indeterminate, or its claim was outranked.';
+    'null where the pair does not count: it is indeterminate, or its claim was outranked or tied.';
 
 CREATE OR REPLACE VIEW linkgate.factor_pairs AS
 SELECT factor.id AS factor_event, listed.position::integer, pair.*

@@ -8,6 +8,7 @@ from ...pg.errors import BAD_ARGUMENT, BUNDLE_REFUSED, GateError, required
 from ...pg.json_text import to_json
 from ...rules.calibration import bundles
 from ...rules.calibration.outcomes import Recorded, link_digest
+from ...rules.calibration.pairs import is_of_a_winner
 from ...rules.names import quote
 from ...rules.policy.values import MAX_NAME_LENGTH
 from ...store import lineage, policies
@@ -65,7 +66,7 @@ def _exported(event: lineage.Event) -> dict[str, Any]:
     names = {n: body[n] if bundles.is_name(body.get(n)) else None for n in ("matcher", "context")}
     # An erased outcome keeps the digest under which a bundle has carried it.
     link = body.get("link") or link_digest(event.table, event.key, body.get("matcher"))
-    outcome = "indeterminate" if body.get("outranked") else body["outcome"]  # it does not count
+    outcome = body["outcome"] if is_of_a_winner(body) else "indeterminate"  # it does not count
     return {"link": link, **names, "claimed_score": body["claimed_score"], "outcome": outcome}
 
 

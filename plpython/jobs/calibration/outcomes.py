@@ -43,6 +43,23 @@ class _Item:
     result: dict[str, Any] = field(default_factory=dict)
 
 
+class _TieAllowance:
+    """Good for one batch. linkgate._ties_to_spare says why."""
+
+    def __init__(self, db: Backend) -> None:
+        self._db = db
+        self._left: dict[str, int] = {}
+
+    def spares(self, pair: dict[str, Any]) -> bool:
+        if pair.keys() & {"outranked", "trial"}:
+            return False
+        matcher = pair.get("matcher", "")
+        if matcher not in self._left:
+            self._left[matcher] = self._db.scalar("SELECT linkgate._ties_to_spare($1)", matcher)
+        self._left[matcher] -= 1
+        return self._left[matcher] >= 0
+
+
 def record_outcome(
     gate: Gate, table: str | None, key: str | None, word: str | None, at: str | None
 ) -> dict[str, Any]:
@@ -160,6 +177,7 @@ def _record(gate: Gate, judge: Judge, items: Sequence[_Item], queueing: bool = T
     told = stories.read(db, judge.name, keys)
     log = OutcomeLog(db, policy, judge.name, len(items))
     findings: dict[str, dict[str, str]] = {}
+    ties = _TieAllowance(db)
     claims = [[item.trial] if item.trial else _claims(told[item.key], item) for item in items]
     # Items that do and do not name a claim's matcher would correct each other at every sending.
     last = {
@@ -174,6 +192,8 @@ def _record(gate: Gate, judge: Judge, items: Sequence[_Item], queueing: bool = T
             counts = last[item.key, claim.get("matcher")] == item.matcher
             if counts and changes(policy, previous, outcome):
                 body = {**pair_body(previous, claim), **item.word}
+                if not previous and story.has_tied and ties.spares(body):
+                    body["tied"] = True
                 events.append(log.add(item.key, body))
                 story.add(Told(events[-1], 0, "outcome", body, None))
                 status = "corrected" if previous or status == "corrected" else "recorded"

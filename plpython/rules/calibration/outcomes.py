@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from ..names import normalise
 from ..policy import Policy
+from .pairs import NO_WINNER
 
 # What a pair says of its claim. A correction keeps these, and so stays in its band.
-CLAIM_MEMBERS = ("claim", "matcher", "context", "claimed_score", "score", "trial", "outranked")
+CLAIM_MEMBERS = ("claim", "matcher", "context", "claimed_score", "score", "trial", *NO_WINNER)
 
 
 class Recorded(NamedTuple):

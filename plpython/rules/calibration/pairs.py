@@ -11,6 +11,11 @@ from ..policy import Policy
 from .scopes import BandKey, band_of, scope_of
 
 HALVES = {"success": 2, "partial": 1, "failure": 0, "indeterminate": None}
+NO_WINNER = ("outranked", "tied")  # a factor says how often a matcher's winners are right
+
+
+def is_of_a_winner(body: Mapping[str, Any]) -> bool:
+    return not any(body.get(mark) is True for mark in NO_WINNER)
 
 
 class Pair(NamedTuple):
@@ -24,14 +29,14 @@ class Pair(NamedTuple):
     word: str = ""  # normalised
     supersedes: int | None = None
     corrects: int | None = None  # the first event of the pair that this one replaces
-    outranked: bool = False  # a factor says how often a matcher's winners are right
+    won: bool = True
 
     @classmethod
     def of(cls, id: int, micros: int, hash: bytes, body: Mapping[str, Any]) -> "Pair":
         claim = (body.get("matcher"), body.get("context"), body["claimed_score"])
         result = (body["outcome"], normalise(body.get("word", "")))
         place = (body.get("supersedes"), body.get("corrects"))
-        return cls(id, micros, hash, *claim, *result, *place, body.get("outranked") is True)
+        return cls(id, micros, hash, *claim, *result, *place, is_of_a_winner(body))
 
     @property
     def place(self) -> int:
@@ -43,7 +48,7 @@ class Pair(NamedTuple):
 
     def halves(self, policy: Policy) -> int | None:
         """Twice its value, or None where it is not counted."""
-        return None if self.outranked else HALVES[self.meaning(policy)]
+        return HALVES[self.meaning(policy)] if self.won else None
 
     def home(self, policy: Policy) -> BandKey:
         scope = scope_of(policy, self.matcher, self.context)

@@ -206,6 +206,7 @@ $$
     _statement_to_read()            -         -         -         -         -         -
     _story()                        -         -         -         -         -         -
     _table_drift()                  -         -         -         x         x         -
+    _ties_to_spare()                -         -         -         -         -         -
     _trigger_argument()             -         -         -         -         -         -
     _truncate()                     -         -         -         -         -         -
     _users_of()                     -         -         -         -         -         -
