@@ -87,12 +87,14 @@ GRANT SELECT ON linkgate.shard TO PUBLIC;
 GRANT EXECUTE ON FUNCTION
     linkgate.approve, linkgate.reject, linkgate.retract, linkgate.reinstate, linkgate.promote,
     linkgate.retract_item, linkgate.spot_check, linkgate.confirm, linkgate.unconfirm,
-    linkgate.rivals, linkgate.decide_outcomes, linkgate.plan_reconcile, linkgate.reconcile_batch,
+    linkgate.decide_outcomes, linkgate.plan_reconcile, linkgate.reconcile_batch,
     linkgate.reconcile_links, linkgate.queue_entity_conflicts, linkgate._calibrate_to_reconcile
 TO linkgate_reviewer, linkgate_admin;
+GRANT EXECUTE ON FUNCTION linkgate.rivals, linkgate._identities
+TO linkgate_reviewer, linkgate_auditor, linkgate_admin;
 GRANT SELECT ON
     linkgate.review_queue, linkgate.db1_links, linkgate.stored_claims, linkgate.retracted_links,
-    linkgate.link_claims, linkgate.known_false_links
+    linkgate.link_claims, linkgate.known_false_links, linkgate.confirmed_links
 TO linkgate_reviewer;
 
 -- Certificates
@@ -104,8 +106,7 @@ TO linkgate_reviewer, linkgate_auditor, linkgate_admin;
 GRANT SELECT ON linkgate.certificates TO linkgate_reviewer;
 
 -- The review page
-GRANT EXECUTE ON FUNCTION
-    linkgate.reserve, linkgate.start_spot_check, linkgate.undo, linkgate._identities
+GRANT EXECUTE ON FUNCTION linkgate.reserve, linkgate.start_spot_check, linkgate.undo
 TO linkgate_reviewer, linkgate_admin;
 GRANT SELECT ON linkgate.spot_check_links TO linkgate_reviewer;
 

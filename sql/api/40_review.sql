@@ -209,6 +209,25 @@ SELECT coalesce((TABLE linkgate._renamed) ->> retraction.link_table, retraction.
 FROM linkgate.retractions AS retraction JOIN linkgate.lineage AS event ON event.id = event_id;
 COMMENT ON VIEW linkgate.retracted_links IS 'The links that no matcher may claim until reinstated.';
 
+CREATE OR REPLACE VIEW linkgate.confirmed_links AS
+SELECT named.link_table, link_key, at AS confirmed_at, body ->> 'role' AS db_role,
+       body ->> 'note' AS note, id AS event_id
+FROM linkgate.lineage AS event
+CROSS JOIN coalesce((TABLE linkgate._renamed) ->> event.link_table, event.link_table)
+    AS named (link_table)
+WHERE kind = 'review' AND body ->> 'action' = 'confirm'
+  AND NOT EXISTS (
+      SELECT FROM (SELECT * FROM linkgate.lineage WHERE link_key = event.link_key OFFSET 0) AS later
+      WHERE later.link_table = event.link_table AND later.id > event.id
+        AND later.kind = 'review' AND later.body ->> 'action' = 'confirm')
+  AND EXISTS (
+      SELECT FROM linkgate.stored_claims AS stored
+      JOIN linkgate.lineage AS application ON application.id = stored.event_id
+      WHERE stored.link_key = event.link_key AND stored.link_table = named.link_table
+        AND application.body -> 'stamp' ->> -1 = 'confirmed' OFFSET 0);
+COMMENT ON VIEW linkgate.confirmed_links IS
+    'The links that are stored on a reviewer''s word, which no matcher''s claim changes.';
+
 CREATE OR REPLACE VIEW linkgate.known_false_links AS
 SELECT coalesce((TABLE linkgate._renamed) ->> failed.link_table, failed.link_table) AS link_table,
        failed.link_key, event.at AS failed_at, event.body ->> 'role' AS db_role,

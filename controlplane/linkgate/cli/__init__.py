@@ -11,6 +11,7 @@ import psycopg
 
 from linkgate.cli import commands
 from linkgate.cli.options import dsn_option
+from linkgate.cli.sections import SECTIONS
 from linkgate.database import explain_error
 from linkgate.errors import LinkgateError
 
@@ -34,6 +35,12 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.list_commands(ctx)))
+        for title, summaries in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), text) for name, text in summaries.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

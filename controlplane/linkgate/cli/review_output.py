@@ -9,25 +9,34 @@ import click
 from linkgate.cli.output import print_json, print_table, printable
 from linkgate.review.decide import NAMES, Decided, Decision
 from linkgate.review.queue import Item, QueueView
-from linkgate.review.records import side_by_side
+from linkgate.review.reasons import choices, plain, why
+from linkgate.review.records import Record, side_by_side
 
 _FAILURES_SHOWN = 20
 _CELL_WIDTH = 60
 QUEUED_AGAIN = "stored though a failure, so queued again: retract to remove"
 
 
-def print_items(items: Sequence[Item], shelf: QueueView) -> None:
-    headers = ["id", "table", "key", *(name.removesuffix("_score") for name in shelf.listed)]
-    columns = ["id", "link_table", "link_key", *shelf.listed]
-    print_table(headers, ([item[name] for name in columns] for item in items))
+def print_items(items: Sequence[Item], shelf: QueueView, shown: Sequence[list[Record]]) -> None:
+    """`shown` are each item's records. Their column, and that of rivals, is left out if empty."""
+    columns = {"id": "id", "table": "link_table", "key": "link_key"}
+    columns |= {name.removesuffix("_score"): name for name in shelf.listed}
+    cells = {header: [item[name] for item in items] for header, name in columns.items()}
+    cells["records"] = [
+        " + ".join(_short(each.title) for each in own) if any(each.fields for each in own) else None
+        for own in shown
+    ]
+    cells = {h: own for h, own in cells.items() if h not in ("rival", "records") or any(own)}
+    print_table(list(cells), zip(*cells.values(), strict=True))
 
 
 def print_item(item: Item) -> None:
     click.echo(printable(f"Item {item['id']}: {item['link_table']} {printable(item['link_key'])}"))
     click.echo(
         f"{'Held' if item['held'] else 'Flagged'} for {item['reason']} (cause: {item['cause']}) "
-        f"on {item['opened_at']:%Y-%m-%d %H:%M %Z}. Latest event: {item['latest_event']}.\n"
+        f"on {item['opened_at']:%Y-%m-%d %H:%M %Z}. Latest event: {item['latest_event']}."
     )
+    click.echo(f"{why(item)}\n")
     _print_records(item["records"])
     width = 4 if item["held"] else 2
     rows = [
@@ -38,16 +47,21 @@ def print_item(item: Item) -> None:
     _print_section(
         ["claims by", "claimed", "score", "evidence"], list(map(_claim, item["claims"] or ()))
     )
-    _print_section(
-        ["rival", "matcher", "score", ""],
-        [_rival(each) for each in item["rivals"] if each["key"] != item["link_key"]],
-    )
+    _print_section(["rival", "matcher", "score", ""], list(map(_rival, item["rivals"])))
+    _print_section(["in its entity", "dataset"], [[_name(e), e["dataset"]] for e in item["entity"]])
     _print_section(
         ["earlier outcome", "from", "on"],
         [[e["outcome"], e["db_role"], f"{e['at']:%Y-%m-%d}"] for e in item["earlier_outcomes"]],
     )
     if item["known_false"]:
-        click.echo("\nThis link is known to be false. Approving or rejecting may publish it again.")
+        click.echo("\nThis link is known to be false, so it is not published.")
+
+
+def print_choices(item: Item) -> None:
+    click.echo("\nTo decide on exactly this:")
+    for action, effect in choices(item).items():
+        command = f"linkgate review {action} {item['id']} --seen {item['latest_event']} -m NOTE"
+        click.echo(f"  {command}\n      {effect}")
 
 
 def _print_section(headers: list[str], rows: list[list[Any]]) -> None:
@@ -74,16 +88,19 @@ def _print_records(records: list[Item]) -> None:
 
 def _claim(claim: Item) -> list[Any]:
     signals = (f"{each['signal_name']} {each['weight']}" for each in claim["evidence"] or ())
-    return [claim["matcher"], claim["claimed_score"], claim["score"], _short(", ".join(signals))]
+    matcher = f"{claim['matcher'] or ''}{' (withdrawn)' * claim['withdrawn']}"
+    return [matcher, claim["claimed_score"], claim["score"], _short(", ".join(signals))]
 
 
 def _rival(rival: Item) -> list[Any]:
-    names = (
-        " ".join(filter(None, [each["id"], next(iter(each["fields"].values()), None)]))
-        for each in rival["records"]
-    )
-    state = "known false" if rival["known_false"] else "stored" if rival["stored"] else ""
-    return [" + ".join(map(_short, names)), rival["matcher"], rival["score"], state]
+    state = next((name for name in ("known_false", "confirmed", "stored") if rival[name]), "in DB1")
+    names = " + ".join(map(_name, rival["records"]))
+    return [names, rival["matcher"], rival["score"], plain(state)]
+
+
+def _name(record: Item) -> str:
+    title = next(iter(record["fields"].values()), None)
+    return _short(f"{record['id']} {title}" if title else record["id"])
 
 
 def _comparison(item: Item) -> Iterator[tuple[str, Any, Any]]:
@@ -115,6 +132,12 @@ def _short(value: Any) -> str:
     return text if len(text) <= _CELL_WIDTH else text[: _CELL_WIDTH - 3] + "..."
 
 
+def became(action: str, link: str | None) -> str:
+    if link == "stored" and action in ("confirm", "unconfirm"):
+        return "confirmed" if action == "confirm" else "stored on its matchers' claims"
+    return "swapped for its rival" if link == "swapped" else link or "not decided"
+
+
 def print_decided(decision: Decision, results: Sequence[Decided], as_json: bool) -> None:
     if as_json:
         items = [
@@ -130,7 +153,8 @@ def print_decided(decision: Decision, results: Sequence[Decided], as_json: bool)
         click.echo(printable(f"{name}: {each.error}"), err=True)
     if len(failed) > _FAILURES_SHOWN:
         click.echo(f"And {len(failed) - _FAILURES_SHOWN:,} more. --json has them all.", err=True)
-    counts = Counter(each.link or "not decided" for each in results)
+    counts = Counter(became(decision.action, each.link) for each in results)
+    counts.update("moved to DB1, as a rival" for each in results for _ in each.displaced)
     counts.update(f"outcome {each.outcome}" for each in results if each.outcome)
     counts.update(QUEUED_AGAIN for each in results if each.queued_again)
     if counts:

@@ -1,26 +1,32 @@
 """Bare `linkgate review`: one item at a time, one key for each decision."""
 
+import secrets
 import sys
 from collections import Counter
 from dataclasses import replace
 
 import click
+import psycopg
 
 from linkgate.cli.output import printable
-from linkgate.cli.review_output import QUEUED_AGAIN, print_item
-from linkgate.database import Connection
-from linkgate.review.cases import described
-from linkgate.review.decide import Decision, decide, outcome_words
+from linkgate.cli.review_output import QUEUED_AGAIN, became, print_item
+from linkgate.database import Connection, explain_error
+from linkgate.errors import Refused
+from linkgate.plpython.rules.policy import Policy
+from linkgate.policy.versions import read_version
+from linkgate.review import answers
+from linkgate.review.cases import Case, read_case
+from linkgate.review.decide import Decision, decide, is_fatal, outcome_words
+from linkgate.review.description import described
 from linkgate.review.queue import Filters, Item, find
+from linkgate.review.reasons import choices
 
-_ACTIONS = {"a": "approve", "r": "reject", "x": "retract"}
+_KEYS = {"approve": "a", "reject": "r", "confirm": "c", "retract": "x"}
+_ACTIONS = {key: action for action, key in _KEYS.items()}
 _OUTCOMES = {"y": "success", "n": "failure", "p": "partial", "u": "indeterminate"}
 _SKIP, _QUIT = "s", "q"
-_ASK_ACTION = {
-    True: "[a]pprove the proposal  [r]eject it  [x] retract the link  [s]kip  [q]uit",
-    False: "[a]pprove the link  [x] retract it  [s]kip  [q]uit",
-}
-_ASK_OUTCOME = "Is the link true? [y]es  [n]o  [p]artly  [u]nsure  [s] record nothing  [b]ack"
+_PICKS = "123456789"
+_ASK_OUTCOME = "Is {} true? [y]es  [n]o  [p]artly  [u]nsure  [s] record nothing  [b]ack"
 
 
 def _key(question: str, keys: str) -> str:
@@ -61,20 +67,35 @@ class Pass:
         """Reads the item only now, as another reviewer or a matcher may have been at it."""
         while items := find(self._connection, replace(self._filters, ids=[id]), whole=True):
             click.echo(f"\n--- {place} ---")
-            print_item(described(self._connection, items[0]))
-            if self._settle(items[0]):
+            policy = read_version(self._connection).policy
+            case = read_case(self._connection, policy, items[0]["link_table"], items[0]["link_key"])
+            item = described(self._connection, policy, items[0], case)
+            print_item(item)
+            if self._settle(policy, item, case):
                 return
         self._tally["decided or changed elsewhere"] += 1
 
-    def _settle(self, item: Item) -> bool:
-        key = _key(f"\n{_ASK_ACTION[item['held']]}", "".join(_ACTIONS) + _SKIP + _QUIT)
+    def _settle(self, policy: Policy, item: Item, case: Case) -> bool:
+        offers = case.contests[0].offers if case.is_contest else []
+        picks = dict(zip(_PICKS, (record for _, record in offers), strict=False))
+        click.echo()
+        for action, effect in choices(item).items():
+            click.echo(f"[{_KEYS[action]}] {action}: {effect}")
+        for number, record in picks.items():
+            name = f"{record.end} {record.title}" if record.fields else record.end
+            click.echo(printable(f"[{number}] pick {name}: confirms it, and retracts the others"))
+        key = _key("[s]kip  [q]uit", "".join([*_ACTIONS, *picks, _SKIP, _QUIT]))
         if key == _QUIT:
             raise EOFError
         if key == _SKIP:
             self._tally["skip"] += 1
             return True
+        if key in picks or key == _KEYS["confirm"]:
+            return self._confirm(policy, case, key if key in picks else "same")
         keys = "".join(each for each, outcome in _OUTCOMES.items() if self._words[outcome])
-        answer = _key(_ASK_OUTCOME, f"{keys}{_SKIP}b")
+        answer = _key(
+            _ASK_OUTCOME.format("the stored link" if picks else "the link"), f"{keys}{_SKIP}b"
+        )
         if answer == "b":
             return False
         outcome = None if answer == _SKIP else self._words[_OUTCOMES[answer]][0]
@@ -83,8 +104,24 @@ class Pass:
         if result.error:
             click.echo(f"Not decided: {printable(result.error)}")
             return False
-        click.echo(f"The link is {QUEUED_AGAIN if result.queued_again else result.link}.")
+        state = QUEUED_AGAIN if result.queued_again else became(decision.action, result.link)
+        click.echo(f"The link is {state}.")
         self._tally[decision.action] += 1
+        return True
+
+    def _confirm(self, policy: Policy, case: Case, choice: str) -> bool:
+        """As on the page: it records the outcomes too, and only if nothing shown has changed."""
+        answer = answers.Answer(choice, case.version, f"review {secrets.token_hex()}", self._note())
+        try:
+            answers.give(self._connection, policy, case.link.table, case.link.key, answer)
+        except (Refused, psycopg.Error) as error:
+            if isinstance(error, psycopg.Error) and is_fatal(error):
+                raise
+            failure = explain_error(error) if isinstance(error, psycopg.Error) else error
+            click.echo(f"Not decided: {printable('. '.join(str(failure).splitlines()))}")
+            return False
+        click.echo("The link is confirmed.")
+        self._tally["confirm"] += 1
         return True
 
     def _note(self) -> str:

@@ -6,13 +6,13 @@ from hashlib import sha256
 
 from psycopg.types.json import Jsonb
 
-from linkgate.database import Connection, scalar
+from linkgate.database import Connection
 from linkgate.files.json_text import to_json
 from linkgate.plpython.rules.policy import Policy, Table
-from linkgate.policy.versions import read_version
+from linkgate.review.guarded import standing_rivals
 from linkgate.review.history import Outcome, histories, outcomes_in
 from linkgate.review.queue import Item, documents
-from linkgate.review.records import Key, Record, is_published, records_of
+from linkgate.review.records import Key, Record, records_of
 
 _OF_THE_LINK = "WHERE link_table = %s AND link_key = %s"
 _SETTLING = ("confirm", "unconfirm", "retract", "reinstate")
@@ -26,9 +26,16 @@ class Link:
     claims: list[Item]  # each matcher's latest
     history: list[Item]
     item: Item | None  # its open review item
-    stored: bool
-    published: bool
+    row: Item | None  # what is stored
     known_false: bool
+
+    @property
+    def stored(self) -> bool:
+        return self.row is not None
+
+    @property
+    def published(self) -> bool:
+        return self.row is not None and not (self.row["legacy"] or self.known_false)
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -104,9 +111,8 @@ def read_case(connection: Connection, policy: Policy, table: str, key: Key) -> C
     challengers = read(each["key"] for each in shown if not each["stored"])
     links += [each for each in challengers if not (each.retracted or each.known_false)]
     if policy.tables[table].limited_ends:
-        query = "SELECT linkgate.rivals(%s::regclass, %s)"
-        standing = [scalar(connection, query, [table, Jsonb(each.key)]) for each in links]
-        links += read(rival["key"] for own in standing for rival in own)
+        standing = [standing_rivals(connection, policy.tables[table], each.key) for each in links]
+        links += read(key for own in standing for key in own)
     return Case(links[0], links[1:], _contests(policy.tables[table], links))
 
 
@@ -143,29 +149,8 @@ def read_links(
             select("link_claims", key, "ORDER BY score DESC, matcher"),
             history,
             item=next(iter(select("review_queue", key)), None),
-            stored=bool(select("stored_claims", key)),
-            published=is_published(connection, policy.tables[table], key),
+            row=next(iter(select("stored_claims", key)), None),
             known_false=bool(select("known_false_links", key)),
         )
         for key, records, history in zip(keys, shown, pasts, strict=True)
     ]
-
-
-def described(connection: Connection, item: Item) -> Item:
-    """A whole item, with the records and outcomes of its link and of each rival."""
-    keys = [item["link_key"], *(rival["key"] for rival in item["rivals"] or ())]
-    policy = read_version(connection).policy
-    own, *others = (
-        {
-            "records": [
-                {"id": str(each.end), "dataset": each.end.dataset}
-                | {"fields": each.fields, "url": each.url, "problem": each.problem}
-                for each in link.records
-            ],
-            "earlier_outcomes": [each._asdict() for each in link.outcomes],
-            "known_false": link.known_false,
-        }
-        for link in read_links(connection, policy, item["link_table"], keys)
-    )
-    rivals = [rival | more for rival, more in zip(item["rivals"] or (), others, strict=True)]
-    return item | own | {"rivals": rivals}

@@ -11,6 +11,7 @@ from linkgate.database.transactions import transact
 from linkgate.errors import BadInput
 from linkgate.policy.versions import read_version
 from linkgate.review.queue import Item
+from linkgate.review.records import Key
 
 # Few enough that no writer waits long for a link, and that one failure wastes little.
 _ITEMS_IN_A_TRANSACTION = 25
@@ -25,7 +26,7 @@ _ITEMS = """
 
 @dataclass(frozen=True)
 class Decision:
-    action: str  # approve, reject, retract, reinstate or promote
+    action: str  # approve, reject, confirm, unconfirm, retract, reinstate or promote
     note: str
     outcome: str | None = None  # what is true of the link, whatever becomes of the proposal
     seen: int | None = None  # the latest event that the reviewer has looked at
@@ -39,6 +40,7 @@ class Decided:
     error: str | None = None
     outcome: str | None = None  # recorded, corrected, unchanged or no_claim
     queued_again: bool = False  # it is still stored, though its outcome is a failure
+    displaced: Sequence[Key] = ()  # the rivals that gave way to it
 
 
 def outcome_words(connection: Connection) -> dict[str, list[str]]:
@@ -50,6 +52,11 @@ def decide(connection: Connection, decision: Decision, items: Sequence[Item]) ->
     """A dry run makes each decision and rolls it back, so it meets the same refusals."""
     if not decision.note.strip():
         raise BadInput("The note is blank. Say why: the lineage keeps it.")
+    if decision.action == "confirm" and decision.outcome is not None:
+        policy = read_version(connection).policy
+        if policy.outcome_of(decision.outcome) != "success":
+            words = ", ".join(policy.document["outcomes"]["success"])
+            raise BadInput(f"A confirmed link is true. Its outcome is one of: {words}.")
     for start in range(0, len(items), _ITEMS_IN_A_TRANSACTION):
         batch = []
         for item in items[start : start + _ITEMS_IN_A_TRANSACTION]:
@@ -61,13 +68,17 @@ def decide(connection: Connection, decision: Decision, items: Sequence[Item]) ->
             yield from _decide_batch(connection, decision, batch)
 
 
+def is_fatal(error: psycopg.Error) -> bool:
+    return not error.sqlstate or error.sqlstate.startswith(_FATAL)
+
+
 def _decide_batch(connection: Connection, decision: Decision, items: list[Item]) -> list[Decided]:
     try:
         return transact(
             connection, lambda: _apply(connection, decision, items), roll_back=decision.dry_run
         )
     except psycopg.Error as error:
-        if not error.sqlstate or error.sqlstate.startswith(_FATAL):
+        if is_fatal(error):
             raise
         if len(items) == 1:
             return [Decided(items[0], error=". ".join(str(explain_error(error)).splitlines()))]
@@ -86,7 +97,13 @@ def _apply(connection: Connection, decision: Decision, items: list[Item]) -> lis
         f"SELECT linkgate.{call} FROM {_ITEMS}", {"items": Jsonb(named), "note": decision.note}
     ).fetchall()
     return [
-        Decided(item, result["link"], None, statuses.get(place), "queued_again" in result)
+        Decided(
+            item,
+            result["link"],
+            outcome=statuses.get(place),
+            queued_again="queued_again" in result,
+            displaced=result.get("displaced", ()),
+        )
         for place, (item, (result,)) in enumerate(zip(items, results, strict=True))
     ]
 

@@ -58,6 +58,14 @@ def keys_of(connection: Connection, table: Table, end: End) -> list[Key]:
     return [key for (key,) in rows]
 
 
+def chain_of(connection: Connection, policy: Policy, link: Link) -> list[Record]:
+    """The entity that got the link queued, if that is why it is queued."""
+    if not (link.item and link.item["reason"] == "entity_conflict" and link.published):
+        return []
+    members = entity_of(connection, policy, link, link.records[0].end)
+    return sorted(members, key=lambda record: (record.end.dataset or "", record.end.id))
+
+
 def entity_of(connection: Connection, policy: Policy, link: Link, end: End) -> list[Record]:
     """The records that are published as one with this end of the link, and that one first."""
     table = policy.tables[link.table]

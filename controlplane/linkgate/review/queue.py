@@ -1,4 +1,4 @@
-"""What waits for a reviewer: open items, claims in DB1 and retracted links."""
+"""What waits for a reviewer: open items, claims in DB1, and confirmed and retracted links."""
 
 import json
 from collections.abc import Sequence
@@ -18,8 +18,11 @@ from linkgate.policy.versions import read_version
 Item = dict[str, Any]
 
 _WORDS = {
-    "reason": (*REASONS, "flagged", "failed_outcome"),
-    "cause": ("claim", "matcher", "factor", "policy", "ageing", "writer", "outcome", "adoption"),
+    "reason": (*REASONS, "flagged", "failed_outcome", "withdrawn", "entity_conflict"),
+    "cause": (
+        *("claim", "matcher", "factor", "policy", "ageing", "writer", "outcome", "adoption"),
+        *("rival", "tie", "entity"),
+    ),
 }
 
 # Evidence may hold a number with more digits than Python will read as an integer.
@@ -41,7 +44,10 @@ QUEUE = QueueView(
     "latest_event",
     ("matcher", "reason", "cause", "stored_score", "proposed_score"),
 )
-DB1 = QueueView("db1_links", "event_id", "event_id", ("matcher", "reason", "confidence_score"))
+DB1 = QueueView(
+    "db1_links", "event_id", "event_id", ("matcher", "reason", "confidence_score", "rival")
+)
+CONFIRMED = QueueView("confirmed_links", "event_id", "event_id", ("db_role", "note"))
 RETRACTED = QueueView("retracted_links", "event_id", "event_id", ("db_role", "note"))
 
 

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 from urllib.parse import quote as percent_encoded
 
 import psycopg
-from psycopg.types.json import Jsonb
 
-from linkgate.database import Connection, records, scalar
+from linkgate.database import Connection, records
 from linkgate.plpython.rules.link_keys import quote
 from linkgate.plpython.rules.names import normalise, split_table_name
 from linkgate.plpython.rules.policy import Policy, Records, Table
 from linkgate.plpython.rules.policy.records import PLACEHOLDER
+from linkgate.review.guarded import with_datasets
 
 Key = Mapping[str, Any]
 Id = tuple[str, ...]
@@ -75,26 +75,12 @@ def spellings(end: End) -> list[Id]:
     return list(dict.fromkeys([end.id, (bare,), (f"{end.dataset}:{bare}",)]))
 
 
-def published_view(table: Table) -> str:
-    """For a query that is given parameters, so with any % doubled."""
-    return f"{_name(table.schema)}.{_name(table.relation + '_published')}"
-
-
-def is_published(connection: Connection, table: Table, key: Key) -> bool:
-    same = " AND ".join(f"{_name(name)} = %s" for name in table.key)
-    query = f"SELECT EXISTS (SELECT FROM {published_view(table)} WHERE {same})"
-    return bool(scalar(connection, query, [str(key[name]) for name in table.key]))
-
-
 def records_of(
     connection: Connection, policy: Policy, table: str, keys: Sequence[Key]
 ) -> list[list[Record]]:
     """The records of each link."""
     guarded = policy.tables[table]
-    if guarded.identity != guarded.key:
-        query = "SELECT linkgate._identities(%s::regclass, %s)"
-        keys = scalar(connection, query, [table, Jsonb(list(keys))])
-    ends = [ends_of(guarded, key) for key in keys]
+    ends = [ends_of(guarded, key) for key in with_datasets(connection, guarded, keys)]
     found = read_records(connection, policy, (end for own in ends for end in own))
     return [[found[end] for end in own] for own in ends]
 

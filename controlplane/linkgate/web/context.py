@@ -10,6 +10,7 @@ from linkgate.database import Connection
 from linkgate.pages import render
 from linkgate.plpython.rules.policy import Policy, Table
 from linkgate.policy.versions import read_version
+from linkgate.review import reasons
 from linkgate.review.records import End, Key
 from linkgate.web import wording
 from linkgate.web.access import Visit
@@ -74,5 +75,6 @@ def page(name: str, **values: object) -> Markup:
         visit=visitor,
         notice=notice,
         words=wording,
+        reasons=reasons,
         **values,
     )

@@ -6,8 +6,8 @@ from flask import Blueprint
 
 from linkgate import certificates
 from linkgate.database import scalar
+from linkgate.review.guarded import count_published
 from linkgate.review.labelling import latest_samples
-from linkgate.review.records import published_view
 from linkgate.review.worklist import waiting
 from linkgate.web.context import db, page, policy
 
@@ -22,7 +22,7 @@ def start() -> str:
     tables: list[dict[str, Any]] = [
         {
             "name": name,
-            "published": scalar(db(), f"SELECT count(*) FROM {published_view(table)}", []),
+            "published": count_published(db(), table),
             "waiting": queues.get(name, {}),
             "total": sum(queues.get(name, {}).values()),
             "is_empty": not scalar(db(), _HAS_LINKS, [name]),

@@ -6,8 +6,8 @@ from flask import Blueprint, redirect
 from flask.typing import ResponseReturnValue
 
 from linkgate.review import worklist
+from linkgate.review.description import records_of_items
 from linkgate.review.queue import Filters, Item
-from linkgate.review.records import records_of
 from linkgate.web.context import db, link_address, number_given, page, policy, text_given, visit
 
 routes = Blueprint("queue", __name__, url_prefix="/queue")
@@ -35,11 +35,8 @@ def _onward(item: Item) -> str:
 @routes.get("")
 def listing() -> str:
     items = worklist.listed(db(), policy(), _selection(), number_given("after"), _LISTED + 1)
-    for table in {item["link_table"] for item in items}:
-        own = [item for item in items if item["link_table"] == table]
-        shown = records_of(db(), policy(), table, [item["link_key"] for item in own])
-        for item, records in zip(own, shown, strict=True):
-            item.update(records=records, onward=_onward(item))
+    for item, records in zip(items, records_of_items(db(), policy(), items), strict=True):
+        item.update(records=records, onward=_onward(item))
     return page(
         "queue", items=items[:_LISTED], more=len(items) > _LISTED, chosen=_chosen(), policy=policy()
     )

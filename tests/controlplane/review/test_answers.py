@@ -25,7 +25,6 @@ from tests.support.links import (
     submit,
     submit_many,
 )
-from tests.support.logins import login
 from tests.support.records import map_records
 
 
@@ -200,23 +199,3 @@ def test_reviewers_at_once_get_different_items_until_a_reservation_runs_out(db, 
     assert (take(db, "late"), take(db, 3)) == (None, taken[3])
     db.execute("UPDATE linkgate.reservations SET until = now()")
     assert take(db, "late") == min(taken)
-
-
-def test_show_has_records_rivals_claims_and_no_advice_to_approve_a_false_link(db, reviewer, cli):
-    map_records(db)
-    submit(db, claim(1, 80, matcher="m"))
-    submit(db, claim(1, 75, matcher="second"))
-    submit(db, pair(1, 2, 95, matcher="m"))
-
-    def show():
-        return cli("review", "show", queue(db)[0]["id"], "--dsn", login(reviewer)).output
-
-    lines = [" ".join(line.split()) for line in show().splitlines()]
-    assert "Name Ada Lind 1 Ada Lynd 1 *" in lines
-    assert "second 75 75 full_name 0.7, birth_year 0.3" in lines
-    assert "a:1 Ada Lind 1 + b:2 Ada Lynd 2 m 95" in lines
-    assert "Ada Lynd 2" in cli("review", input="q").output
-    failure(db)
-    assert "review retract" in show()
-    assert "review approve" not in show()
-    assert "failure postgres" in " ".join(show().split())

@@ -47,6 +47,7 @@ $$
     certificates                    -         -         r         r         r         -
     confidence_audit                -         -         -         r         r         -
     db1_links                       -         -         r         r         r         -
+    confirmed_links                 -         -         r         r         r         -
     decisions                       -         -         r         r         r         -
     draw_secrets                    -         -         -         r         r         -
     entity_links                    -         -         -         r         r         -
@@ -133,7 +134,7 @@ $$
     withdraw()                      x         x         x         x         x         x
     confirm()                       -         -         x         -         x         -
     unconfirm()                     -         -         x         -         x         -
-    rivals()                        -         -         x         -         x         -
+    rivals()                        -         -         x         x         x         -
     decide_outcomes()               -         -         x         -         x         -
     plan_reconcile()                -         -         x         -         x         -
     reconcile_batch()               -         -         x         -         x         -
@@ -182,7 +183,7 @@ $$
     _finish()                       -         -         -         -         -         -
     _grounds()                      -         -         -         -         -         -
     _hidden_fence()                 -         -         -         -         -         -
-    _identities()                   -         -         x         -         x         -
+    _identities()                   -         -         x         x         x         -
     _is_replicating()               x         x         x         x         x         x
     _judge()                        -         -         -         -         -         -
     _per_table_finish_*()           -         -         -         -         -         -

@@ -12,14 +12,16 @@ import click
 
 from linkgate.cli.options import database, dsn_option, given_dsn, json_option
 from linkgate.cli.output import print_json, progress
-from linkgate.cli.review_output import print_decided, print_item, print_items
+from linkgate.cli.review_output import print_choices, print_decided, print_item, print_items
 from linkgate.cli.review_pass import Pass
 from linkgate.database.tables import describe
 from linkgate.errors import BadInput, Refused
+from linkgate.policy.versions import read_version
 from linkgate.review import queue
-from linkgate.review.cases import described
+from linkgate.review.cases import read_case
 from linkgate.review.decide import Decided, Decision, decide
-from linkgate.review.queue import DB1, QUEUE, RETRACTED, Filters, QueueView
+from linkgate.review.description import described, records_of_items
+from linkgate.review.queue import CONFIRMED, DB1, QUEUE, RETRACTED, Filters, QueueView
 from linkgate.review.sample import draw, write_sheet
 
 Command = Callable[..., None]
@@ -44,8 +46,8 @@ def _filters(function: Command) -> Command:
     @click.option("--table", help="Only links of this table.")
     @click.option("--key", metavar="JSON", callback=_key, help="Only the link with this key.")
     @click.option("--matcher", help="Only this matcher's.")
-    @click.option("--reason", help="Such as score_drop, verified_downgrade or failed_outcome.")
-    @click.option("--cause", help="Such as claim, matcher, factor, policy or outcome.")
+    @click.option("--reason", help="Such as conflict, disagreement, score_drop or failed_outcome.")
+    @click.option("--cause", help="Such as claim, matcher, factor, policy, rival or tie.")
     @dsn_option
     @functools.wraps(function)
     def run(**given: Any) -> None:
@@ -59,7 +61,9 @@ def _filters(function: Command) -> Command:
 @click.option("-m", "--note", help="The note for every decision. Default: ask each time.")
 @_filters
 def command(filters: Filters, note: str | None) -> None:
-    """Go through the review queue with the keyboard, or use one of the commands.
+    """Decide doubtful links and label samples, in a browser or here.
+
+    With no command, it goes through the queue with the keyboard.
 
     \b
     Example:
@@ -75,6 +79,7 @@ def command(filters: Filters, note: str | None) -> None:
 
 @command.command("list")
 @click.option("--db1", is_flag=True, help="List the claims that wait in DB1 instead.")
+@click.option("--confirmed", is_flag=True, help="List confirmed links instead.")
 @click.option("--retracted", is_flag=True, help="List retracted links instead.")
 @click.option(
     "--limit", type=click.IntRange(0), help=f"0 lists all. Default: {_LISTED}, or all with --json."
@@ -82,7 +87,7 @@ def command(filters: Filters, note: str | None) -> None:
 @_filters
 @json_option
 def list_items(
-    filters: Filters, db1: bool, retracted: bool, limit: int | None, as_json: bool
+    filters: Filters, db1: bool, confirmed: bool, retracted: bool, limit: int | None, as_json: bool
 ) -> None:
     """List open items, oldest first.
 
@@ -90,9 +95,9 @@ def list_items(
     Example:
       linkgate review list --table db2.entity_links --cause factor
     """
-    if db1 and retracted:
-        raise click.UsageError("Give only one of --db1 and --retracted.")
-    shelf = DB1 if db1 else RETRACTED if retracted else QUEUE
+    if db1 + confirmed + retracted > 1:
+        raise click.UsageError("Give only one of --db1, --confirmed and --retracted.")
+    shelf = DB1 if db1 else CONFIRMED if confirmed else RETRACTED if retracted else QUEUE
     if limit is None and not as_json:
         limit = _LISTED
     connection = database()
@@ -101,7 +106,8 @@ def list_items(
     if as_json:
         print_json(items)
     elif items:
-        print_items(items, shelf)
+        policy = read_version(connection).policy
+        print_items(items, shelf, records_of_items(connection, policy, items))
         total = queue.count(connection, filters, shelf) if len(items) == limit else len(items)
         seen = max(item["latest_event"] for item in items)
         click.echo(f"Showing {len(items):,} of {total:,}. Latest event: {seen}.", err=True)
@@ -124,13 +130,14 @@ def show(id: int, as_json: bool) -> None:
     items = queue.find(connection, Filters(ids=[id]), whole=True)
     if not items:
         raise Refused(f"Review item {id} is not open. {_NOT_OPEN}")
-    item = described(connection, items[0])
+    policy = read_version(connection).policy
+    case = read_case(connection, policy, items[0]["link_table"], items[0]["link_key"])
+    item = described(connection, policy, items[0], case)
     if as_json:
         print_json(item)
         return
     print_item(item)
-    action, seen = "retract" if item["known_false"] else "approve", item["latest_event"]
-    click.echo(f"\nTo decide on exactly this: linkgate review {action} {id} --seen {seen} -m NOTE")
+    print_choices(item)
 
 
 def _deciding(action: str, shelf: QueueView, summary: str, example: str) -> None:
@@ -151,6 +158,8 @@ def _deciding(action: str, shelf: QueueView, summary: str, example: str) -> None
         connection, decision = database(), Decision(action, **given)
         filters = queue.resolved(connection, filters)
         items = queue.find(connection, filters, shelf)
+        if action == "confirm" and filters.ids and not filters.cause:
+            items += queue.find(connection, filters, DB1)
         if filters.table and filters.key and not items and _names_a_link(action, filters):
             items = [{"link_table": filters.table, "link_key": json.loads(filters.key)}]
         missing = sorted(set(filters.ids) - {item.get("id") for item in items})
@@ -176,7 +185,8 @@ def _names_a_link(action: str, filters: Filters) -> bool:
 _deciding(
     "approve",
     QUEUE,
-    "Apply the proposals of items, or clear the flag of those that have none.",
+    "Make the changes that items propose.\n\nIt applies a held claim, swaps a stored link for its "
+    "strongest rival, or drops a withdrawn link. Any other item is closed, and its link kept.",
     "--cause factor --dry-run -m 'The new factor is right'",
 )
 _deciding(
@@ -184,6 +194,21 @@ _deciding(
     QUEUE,
     "Close items and keep their stored links.",
     "1204 --outcome success -m 'The stored link is right'",
+)
+_deciding(
+    "confirm",
+    QUEUE,
+    "Say that you have checked links, and that they are true.\n\nEach is stored at 100, its rivals "
+    "give way, and no matcher changes it. Name it by an id from `list` or `list --db1`, or by "
+    "--table and --key.",
+    "1204 --outcome success -m 'Checked in the catalogue'",
+)
+_deciding(
+    "unconfirm",
+    CONFIRMED,
+    "Take confirmations back, so that the matchers' claims decide again.\n\n`list --confirmed` has "
+    "their ids.",
+    "1290 -m 'Confirmed by mistake'",
 )
 _deciding(
     "retract",
