@@ -88,6 +88,7 @@ GRANT EXECUTE ON FUNCTION
     linkgate.approve, linkgate.reject, linkgate.retract, linkgate.reinstate, linkgate.promote,
     linkgate.retract_item, linkgate.spot_check, linkgate.confirm, linkgate.unconfirm,
     linkgate.decide_outcomes, linkgate.plan_reconcile, linkgate.reconcile_batch,
+    linkgate.rekey, linkgate.rekey_many,
     linkgate.reconcile_links, linkgate.queue_entity_conflicts, linkgate._calibrate_to_reconcile
 TO linkgate_reviewer, linkgate_admin;
 GRANT EXECUTE ON FUNCTION linkgate.rivals, linkgate._identities

@@ -36,7 +36,8 @@ class Updates:
             raise GateError(
                 SHEDS_HISTORY,
                 f"the key of a link in {layout.table.name} cannot change",
-                "Insert the new link, and have a reviewer retract the old one.",
+                "If a record has a new id, or two are one, a reviewer runs `linkgate rekey`. For "
+                "another link, insert it, and have a reviewer retract the old one.",
             )
         if insert is None:
             self._beside_an_update = True

@@ -10,7 +10,7 @@ from .names import normalise
 from .verdict import Verdict
 
 # A stamp that ends in one of these marks a reviewer's step, which is no matcher's new claim.
-REVIEWED = frozenset({"approved", "promoted", "rescored", "reconciled", "confirmed", "rekeyed"})
+REVIEWED = frozenset({"approved", "promoted", "rescored", "reconciled", "confirmed"})
 RESCORING_CAUSES = ("factor", "policy", "ageing")
 DECISION_KINDS = ("application", "stage", "hold", "block")
 
@@ -36,8 +36,9 @@ class Story:
     """Takes the events in id order."""
 
     def __init__(self, guard_event: int = 0) -> None:
-        self._guard_event = guard_event  # items from an earlier time under guard are gone
+        self.guard_event = guard_event  # items from an earlier time under guard are gone
         self.events: list[Told] = []
+        self.since_rekey: list[Told] = []  # the events that have not moved to another key
         self.claims: dict[str | None, Told] = {}  # each matcher's latest valid one
         self.pairs: dict[str | None, Recorded] = {}  # each matcher's latest outcome
         self.falsity = Falsity()
@@ -73,7 +74,7 @@ class Story:
 
     def until(self, id: int) -> "Story":
         """As it was before that event."""
-        earlier = Story(self._guard_event)
+        earlier = Story(self.guard_event)
         for event in self.events:
             if event.id < id:
                 earlier.add(event)
@@ -114,12 +115,16 @@ class Story:
         id, _, kind, body, _ = event
         self.events.append(event)
         self.falsity.add(id, kind, body)
+        if kind == "rekey" and "to" in body:
+            self.since_rekey, self.claims, self.staged = [], {}, None
+        elif body.get("cause") != "rekey" or kind != "removal":
+            self.since_rekey.append(event)
         if kind in DECISION_KINDS:
             self._decided(event)
         elif kind == "outcome":
             self.pairs[body.get("matcher")] = Recorded(id, body)
         elif kind == "queue":
-            if id > self._guard_event:
+            if id > self.guard_event:
                 self.item = [*self.item, event] if "item" in body else [event]
                 self.shown.append(event)
             if "proposal" in body:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..pg.backend import Backend
 from ..pg.json_text import to_json
+from . import fences
 from .layout import Key, Layout
 
 RETRACTED, KNOWN_FALSE = "retracted", "known_false"
@@ -49,6 +50,18 @@ class Marks:
             self._all = {
                 tuple(map(json.loads(row["link_key"]).get, names)): row["mark"] for row in rows
             }
+
+
+def set_retracted(db: Backend, table: str, events: Mapping[str, int]) -> None:
+    """`events` has each key's retraction."""
+    db.query(
+        "INSERT INTO linkgate.retractions SELECT $1, unnest($2::jsonb[]), unnest($3)"
+        " ON CONFLICT (link_table, link_key) DO UPDATE SET event_id = EXCLUDED.event_id",
+        table,
+        list(events),
+        list(events.values()),
+    )
+    fences.put_up(db, table, events)
 
 
 def set_known_false(db: Backend, table: str, since: Mapping[str, int | None]) -> list[str]:

@@ -1,6 +1,6 @@
 """Opens review items, and keeps each one's latest proposal. Needs the owner's rights."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..pg.backend import Backend
@@ -25,6 +25,19 @@ def close(db: Backend, table: str, keys: Iterable[str]) -> list[int]:
         list(keys),
     )
     return [row["id"] for row in rows]
+
+
+def put(db: Backend, table: str, items: Mapping[str, tuple[int, int]]) -> None:
+    """For queue events that the caller has appended: each key's item and its latest event."""
+    db.query(
+        "INSERT INTO linkgate.review_items SELECT unnest($2), $1, unnest($3::jsonb[]), unnest($4)"
+        " ON CONFLICT (id) DO UPDATE SET latest_event = EXCLUDED.latest_event",
+        table,
+        [id for id, _ in items.values()],
+        list(items),
+        [latest for _, latest in items.values()],
+        types=("text", "int8[]", "text[]", "int8[]"),
+    )
 
 
 def enqueue(db: Backend, table: str, key: str, members: dict[str, Any], *verbatim: str) -> int:

@@ -4,6 +4,7 @@ The row is a lock: whoever publishes a link updates its seats, and then looks fo
 It also holds the speculative claim that stands there, which the guarded table cannot.
 """
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
@@ -80,6 +81,18 @@ def take(db: Backend, table: str, seats: Iterable[str]) -> None:
         table,
         list(set(seats)),
         types=_TYPES[:2],
+    )
+
+
+def vacate(db: Backend, table: str, links: Mapping[str, tuple[str, ...]]) -> None:
+    """No claim on these links waits any longer. `links` has each key's seats."""
+    pairs = [(seat, to_json([*json.loads(key).values()])) for key in links for seat in links[key]]
+    db.query(
+        "UPDATE linkgate.seats SET waiting = NULL FROM unnest($2, $3) AS given (seat, key)"
+        " WHERE link_table = $1 AND seats.seat = given.seat AND waiting -> 'key' = key::jsonb",
+        table,
+        [seat for seat, _ in pairs],
+        [key for _, key in pairs],
     )
 
 

@@ -72,7 +72,14 @@ SELECT event.*, correction.id AS superseded_by
 FROM linkgate._outcome_events AS event
 LEFT JOIN LATERAL (
     SELECT min(id) AS id
-    FROM (SELECT * FROM linkgate.lineage WHERE link_key = event.link_key OFFSET 0) AS later
+    FROM (
+        SELECT event.link_key
+        UNION ALL
+        SELECT (body -> 'to')::jsonb
+        FROM (SELECT * FROM linkgate.lineage WHERE link_key = event.link_key OFFSET 0) AS move
+        WHERE kind IN ('rekey', 'erased')
+    ) AS known (key),
+    LATERAL (SELECT * FROM linkgate.lineage WHERE link_key = key OFFSET 0) AS later
     WHERE kind = 'outcome' AND body ->> 'supersedes' = event.event_id::text
 ) AS correction ON true;
 COMMENT ON VIEW linkgate.outcomes IS

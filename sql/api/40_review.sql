@@ -61,7 +61,11 @@ LATERAL (
     WHERE other.link_table = claim.link_table AND other.id > claim.id
       AND other.matcher IS NOT DISTINCT FROM claim.matcher
 ) AS later (withdrawals, claims)
-WHERE kind <> 'withdrawal' AND later.claims = 0;
+WHERE kind <> 'withdrawal' AND later.claims = 0
+  AND NOT EXISTS (
+      SELECT FROM (SELECT * FROM linkgate.lineage WHERE link_key = claim.link_key OFFSET 0) AS move
+      WHERE move.kind = 'rekey' AND move.link_table = claim.link_table AND move.id > claim.id
+        AND move.body -> 'to' IS NOT NULL);
 COMMENT ON VIEW linkgate.link_claims IS
     'Each matcher''s latest valid claim on each link, with the verdict that it got then.';
 
@@ -138,6 +142,7 @@ WHERE kind = 'stage'
         AND later.id > staged.id AND CASE later.kind
             WHEN 'withdrawal'
                 THEN later.body ->> 'matcher' IS NOT DISTINCT FROM staged.body ->> 'matcher'
+            WHEN 'rekey' THEN later.body -> 'to' IS NOT NULL
             ELSE later.kind IN ('stage', 'application') END)
   AND NOT EXISTS (
       SELECT FROM linkgate.retractions

@@ -50,8 +50,9 @@ CREATE OR REPLACE FUNCTION linkgate.spot_check(
             SELECT FROM (
                 SELECT * FROM linkgate.lineage WHERE link_key = latest.link_key OFFSET 0
             ) AS pair
-            WHERE kind = 'outcome' AND pair.link_table = (TABLE known_as)
-              AND coalesce(body ->> 'matcher', '') = latest.matcher)
+            WHERE pair.link_table = (TABLE known_as) AND CASE kind
+                WHEN 'outcome' THEN coalesce(body ->> 'matcher', '') = latest.matcher
+                WHEN 'rekey' THEN id > latest.event_id AND body -> 'to' IS NOT NULL END)
           -- Its outcome would not count toward a factor.
           AND 'outranked' IS DISTINCT FROM (
             SELECT body ->> 'reason' FROM (

@@ -43,6 +43,7 @@ COLUMNS = """
     WHERE relkind IN ('r', 'p', 'v') AND NOT (relkind = 'v' AND starts_with(relname, '_'))
       AND relnamespace::regnamespace::text NOT IN ('pg_catalog', 'information_schema')
     GROUP BY oid"""
+IN_THE_WAY = "CREATE VIEW db2.identity_matches_entities AS SELECT 'the user''s own'"
 BOUND_TO_SUBMIT = """
     CREATE FUNCTION public.send(link jsonb) RETURNS jsonb
     RETURN linkgate.submit('db2.entity_links', link);
@@ -84,7 +85,7 @@ def upgrade(request):
             columns = dict(db.execute(COLUMNS).fetchall())
             rows = read_rows(db, columns)
             db.execute(BOUND_TO_SUBMIT)
-            db.execute("CREATE VIEW db2.identity_matches_entities AS SELECT 'the user''s own'")
+            db.execute(IN_THE_WAY)
             installed = install(db)
         yield Upgrade(request.param, server, columns, rows, installed)
 
@@ -202,6 +203,7 @@ def test_a_users_grants_and_views_still_work(db):
 def test_an_upgraded_schema_equals_a_fresh_one(upgrade, db, dsn):
     policy = scalar(db, "SELECT document FROM linkgate.policies ORDER BY version DESC")
     with temporary_database(upgrade.server) as fresh, connect(fresh) as connection:
+        connection.execute(f"CREATE SCHEMA db2; {IN_THE_WAY}")
         install(connection, starter=True)
         connection.execute((upgrade.sample / "tables.sql").read_text())
         connection.execute("SELECT linkgate.deploy_policy(%s, 'The same', true)", [Jsonb(policy)])

@@ -17,11 +17,11 @@ def dump(server, dsn):
 def verified(db, folder, checkpoints=(), archives=()):
     """The database passes, and so does its export, with the same counts."""
     result = verify(db, checkpoints, archives=archives)
-    assert result.problems == []
+    assert result.problems == [], result.problems
     with (folder / "export.jsonl").open("wb") as out:
         export_lineage(db, out)
     offline = verify_file(folder / "export.jsonl", checkpoints, archives=archives)
-    assert offline.problems == []
+    assert offline.problems == [], offline.problems
     assert (offline.erased, offline.archived) == (result.erased, result.archived)
     return result
 

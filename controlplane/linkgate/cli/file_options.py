@@ -25,15 +25,20 @@ def _pairs(
     return pairs
 
 
+_MAP = click.option(
+    "--map",
+    "column_map",
+    metavar="FIELD=COLUMN",
+    multiple=True,
+    callback=_pairs,
+    help="Read FIELD from the file's COLUMN. Repeatable.",
+)
+_FOR_OPENING = (
+    click.option("--encoding", metavar="NAME", help="The text's encoding. Default: detected."),
+    click.option("--sheet", metavar="NAME", help="The sheet to read from a workbook."),
+)
 _FOR_ANY_FILE = (
-    click.option(
-        "--map",
-        "column_map",
-        metavar="FIELD=COLUMN",
-        multiple=True,
-        callback=_pairs,
-        help="Read FIELD from the file's COLUMN. Repeatable.",
-    ),
+    _MAP,
     click.option(
         "--default",
         "defaults",
@@ -56,8 +61,7 @@ _FOR_ANY_FILE = (
     click.option(
         "--timezone", metavar="ZONE", help="The zone of times that name none. Default: UTC."
     ),
-    click.option("--encoding", metavar="NAME", help="The text's encoding. Default: detected."),
-    click.option("--sheet", metavar="NAME", help="The sheet to read from a workbook."),
+    *_FOR_OPENING,
 )
 _FOR_CLAIMS = (
     click.option(
@@ -88,3 +92,4 @@ def _gathering(*options: Callable[[Command], Command]) -> Callable[[Command], Co
 
 claim_file_options = _gathering(*_FOR_ANY_FILE, *_FOR_CLAIMS)
 outcome_file_options = _gathering(*_FOR_ANY_FILE)
+merge_file_options = _gathering(_MAP, *_FOR_OPENING)

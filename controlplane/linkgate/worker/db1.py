@@ -25,15 +25,16 @@ _CLAIMS_SQL = """
         FROM unnest(%(ids)s::int8multirange) AS run, LATERAL (
             SELECT id, kind, link_table, link_key FROM linkgate.lineage
             WHERE id >= lower(run) AND id < upper(run) OFFSET 0) AS event
-        WHERE kind IN ('stage', 'application')
+        WHERE kind IN ('stage', 'application', 'rekey')
           AND (SELECT max(id) FROM linkgate.lineage WHERE kind = 'stage') IS NOT NULL
         GROUP BY link_table, link_key
     ), history AS (
-        SELECT id, kind, min(id) FILTER (WHERE kind = 'application')
+        SELECT id, kind, min(id) FILTER (WHERE resolves)
                          OVER (PARTITION BY link ORDER BY id DESC) AS resolved_by
         FROM touched, LATERAL (
-            SELECT id, kind, link_table FROM linkgate.lineage
-            WHERE link_key = touched.link_key OFFSET 0) AS event
+            SELECT id, kind, link_table,
+                   kind = 'application' OR kind = 'rekey' AND body -> 'to' IS NOT NULL AS resolves
+            FROM linkgate.lineage WHERE link_key = touched.link_key OFFSET 0) AS event
         WHERE event.link_table = touched.link_table
     )
     SELECT row_to_json(claim)::text

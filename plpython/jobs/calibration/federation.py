@@ -51,21 +51,24 @@ def _payload(
     db: Backend, site: str, previous: bundles.Position, outcomes: Sequence[int]
 ) -> dict[str, Any]:
     events = lineage.read(db, outcomes)
+    # A link is known abroad by the key of its first outcome, wherever a rekey has moved it since.
+    first = {id: events[id].body.get("corrects", id) for id in outcomes}
+    events |= lineage.read(db, list(set(first.values()) - events.keys()))
     return {
         "format": bundles.FORMAT,
         "site": site,
         "sequence": previous.sequence + 1,
         "previous": previous.digest,
-        "pairs": [_exported(events[id]) for id in outcomes],
+        "pairs": [_exported(events[id], events[first[id]]) for id in outcomes],
     }
 
 
-def _exported(event: lineage.Event) -> dict[str, Any]:
+def _exported(event: lineage.Event, first: lineage.Event) -> dict[str, Any]:
     body = event.body
     # No policy can declare a name that a bundle cannot carry, so nothing is lost with it.
     names = {n: body[n] if bundles.is_name(body.get(n)) else None for n in ("matcher", "context")}
     # An erased outcome keeps the digest under which a bundle has carried it.
-    link = body.get("link") or link_digest(event.table, event.key, body.get("matcher"))
+    link = first.body.get("link") or link_digest(first.table, first.key, first.body.get("matcher"))
     outcome = body["outcome"] if is_of_a_winner(body) else "indeterminate"  # it does not count
     return {"link": link, **names, "claimed_score": body["claimed_score"], "outcome": outcome}
 

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from ...gate.gate import Gate
@@ -41,6 +41,7 @@ class _Erasure:
         self.own: list[Content] = []
         self.others: list[Content] = []
         self.beyond_reach: list[Content] = []
+        self._named: list[Content] = []  # other links', whose matcher or context holds the id
         self.id = 0
         self._numbers: dict[str, int] = {}
 
@@ -56,19 +57,36 @@ class _Erasure:
             spared = self._spared(event) if is_links else record.spared_in(key)
             if any(record.is_mentioned(text, spared) for text in texts):
                 (self.others if is_links else self.beyond_reach).append(event)
+            if is_links and self._is_in_names(event):
+                self._named.append(event)
 
     @property
     def keys(self) -> list[str]:
         return sorted({event.key for event in self.own if event.key})
 
     def remnants(self) -> list[Content]:
-        last_export = self._db.scalar(_LAST_EXPORT_SQL) or 0
-        exported = {e.key for e in self.own if e.kind == "outcome" and e.id < last_export}
-        # A name that a policy declares picks a factor. Any other can be changed at no cost.
-        is_declared = any(event.kind == "policy" for event in self.beyond_reach)
-        left = [self._of_own(event, event.key in exported, is_declared) for event in self.own]
-        left += map(self._of_other, self.others)
+        left = [*map(self._of_own, self.own), *map(self._of_other, self.others)]
         return [each._replace(body=remnants.marked(each.body, self.id)) for each in left]
+
+    def events_left(self) -> list[Content]:
+        """Those that hold the id where it has to stay."""
+        pairs = (e for e in self.own if e.kind == "outcome" and self._keeps_names(e))
+        return [*self.beyond_reach, *self._named, *filter(self._is_in_names, pairs)]
+
+    @cached_property
+    def _exported(self) -> set[str | None]:
+        """The links of which a bundle may have carried an outcome."""
+        last_export = self._db.scalar(_LAST_EXPORT_SQL) or 0
+        return {e.key for e in self.own if e.kind == "outcome" and e.id < last_export}
+
+    def _keeps_names(self, own: Content) -> bool:
+        """A name that a policy declares picks a factor, and one in a bundle is signed."""
+        is_declared = any(event.kind == "policy" for event in self.beyond_reach)
+        return is_declared or (own.kind == "outcome" and own.key in self._exported)
+
+    def _is_in_names(self, event: Content) -> bool:
+        others = self._record.spared_in(read_json(event.key or "{}"))
+        return self._record.is_mentioned(to_json(_names(read_json(event.body))), others)
 
     def without(self, text: str, spared: Iterable[str] = ()) -> str:
         return self._record.without(text, set(spared), self._stand_in)
@@ -81,18 +99,17 @@ class _Erasure:
         texts = (event.key, event.body, event.report)
         return self._record.spared_in(*(read_json(text) for text in texts if text))
 
-    def _of_own(self, event: Content, is_exported: bool, is_declared: bool) -> Content:
+    def _of_own(self, event: Content) -> Content:
         body = lineage.decode(event.body)
         if event.kind not in remnants.KEPT_KINDS:
             kind, body = remnants.ERASED, remnants.stub(event.kind, body)
         else:
             kind = event.kind
             body.pop("run", None)
-            if is_exported and kind == "outcome":
+            if kind == "outcome" and event.key in self._exported:
                 body["link"] = link_digest(event.table, event.key, body.get("matcher"))
-        if not (is_exported or is_declared):
-            names = {name: body[name] for name in ("matcher", "context") if name in body}
-            body |= json.loads(self.without(to_json(names)))
+        if not self._keeps_names(event):
+            body |= json.loads(self.without(to_json(_names(body))))
         if "to" in body and self._record.is_in(to := read_json(to_json(body["to"]))):
             body["to"] = json.loads(self._stand_in(to))
         key = self._stand_in(read_json(event.key or "{}"))
@@ -166,7 +183,7 @@ def erase(
         "later_ids": later,
         "searched_text": sought.is_sought_in_text,
         "rows_left": rows_left,
-        "events_left": _by_kind(db, erasure.beyond_reach),
+        "events_left": _by_kind(db, erasure.events_left()),
     }
 
 
@@ -177,6 +194,10 @@ def _last_listing(db: Backend, table: str) -> Table:
         hint = "Name a table, as schema.table, that a policy in linkgate.policies lists."
         raise GateError(BAD_ARGUMENT, f"{table} has never been guarded", hint)
     return policies.from_event(lineage.read(db, [id])[id]).policy.tables[table]
+
+
+def _names(body: dict[str, Any]) -> dict[str, Any]:
+    return {name: body[name] for name in ("matcher", "context") if name in body}
 
 
 def _plain(key: str) -> str:

@@ -104,7 +104,7 @@ def merged_with(
     later: list[Place] = []
     for place in known:  # which grows
         for old, new in moves:
-            was, now = ({column: key.get(column) for column in place} for key in (old, new))
+            was, now = ({column: key.get(column, "") for column in place} for key in (old, new))
             if now == place:
                 known += [each for each in _at_either_end(table, was) if each not in known]
             elif was == place and now not in later:

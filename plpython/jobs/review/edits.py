@@ -15,7 +15,7 @@ from ...pg.json_text import json_members, json_object, row_members, to_json
 from ...rules.claims import CLAIMED_FIELDS, Claim
 from ...rules.policy import GATE_FIELDS
 from ...rules.verdict import Verdict
-from ...store import fences, lineage, review_items, stored_links
+from ...store import lineage, marks, review_items, stored_links
 from ...store.audit import Attempt
 from ...store.layout import Column, Key, read_columns
 from .links import Link
@@ -130,14 +130,8 @@ class Edits:
         if self._closed:
             review_items.close(db, layout.name, self._closed)
         if self._retractions:
-            db.query(
-                "INSERT INTO linkgate.retractions SELECT $1, unnest($2::jsonb[]), unnest($3)"
-                " ON CONFLICT (link_table, link_key) DO UPDATE SET event_id = EXCLUDED.event_id",
-                layout.name,
-                list(self._retractions),
-                [ids[place] for place in self._retractions.values()],
-            )
-            fences.put_up(db, layout.name, self._retractions)
+            events = {key: ids[place] for key, place in self._retractions.items()}
+            marks.set_retracted(db, layout.name, events)
         with gate.running(layout.name, Errand(self._decide, self._removals)):
             stored_links.delete(db, layout, self._removals)
             gate.audit.add_transactional(*self._attempts)

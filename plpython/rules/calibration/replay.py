@@ -19,6 +19,7 @@ from .succession import band_keys, succeed
 KINDS = ("policy", "factor", "outcome", "intake", "anomaly", "bundle")
 _WHO = ("role", "login", "run")
 _PAIR_MEMBERS = (*CLAIM_MEMBERS, "supersedes", "corrects")
+_CHANGED_BY_ERASURE = ("erased_by", "link", "matcher", "context")
 Body = Mapping[str, Any]
 
 
@@ -180,12 +181,26 @@ class Replay:
                 problems = [f"{name} is not the next pair of a signed bundle"]
         else:
             link = link_digest(table, key, pair.matcher)
+            self._store[f"link of {id}"] = link
+            if "moved" in body:
+                return self._moved(id, link, body)
             ties = {member: body[member] for member in _PAIR_MEMBERS if member in body}
             problems = _differences(name, ties, pair_body(self._previous(link), body))
         self._store[link] = json.dumps([id, body])
         self._store[f"waiting {self._queued}"] = json.dumps([id, micros, hash.hex(), body])
         self._queued += 1
         return problems
+
+    def _moved(self, id: int, link: str, body: Body) -> list[str]:
+        """A rekey's copy of a pair says nothing new, and waits for no intake."""
+        self._store[link] = json.dumps([id, body])
+        original = self._previous(self._store[f"link of {body['moved']}"])
+        if original is None:
+            return [f"outcome event {id} repeats no earlier pair"]
+        wanted = {**original.body, **pair_body(original, body), "moved": original.id}
+        if "erased_by" in body.keys() | wanted.keys():  # which may have reached only one of them
+            wanted |= {member: body.get(member) for member in _CHANGED_BY_ERASURE}
+        return _differences(f"outcome event {id}", body, wanted)
 
     def _bundle(self, id: int, body: Body) -> list[str]:
         direction, site = body["direction"], body["site"]

@@ -142,6 +142,8 @@ $$
     queue_entity_conflicts()        -         -         x         -         x         -
     reinstate()                     -         -         x         -         x         -
     reject()                        -         -         x         -         x         -
+    rekey()                         -         -         x         -         x         -
+    rekey_many()                    -         -         x         -         x         -
     rename()                        -         -         -         -         x         -
     rescore_batch()                 -         -         -         -         x         -
     reserve()                       -         -         x         -         x         -

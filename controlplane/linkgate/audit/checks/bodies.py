@@ -59,6 +59,7 @@ class LinkBody(Judged, gc=False):
     item: Int8 | None = None
     action: str | None = None
     aside: bool = False
+    moved: Int8 | None = None
     proposal: Judged | None = None
     dissent: Judged | None = None
     stored: LegacyClaim | None = None

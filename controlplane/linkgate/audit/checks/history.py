@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from linkgate.audit.checks.bodies import LegacyClaim, LinkBody
 
+ARRIVAL = "arrival"  # stands for an event with which a rekey brought a row, at any version
+
 
 class Row(NamedTuple):
     """A link's columns, by the names of their fields. last_reviewed moves with no event."""
@@ -89,7 +91,8 @@ class History:
             self._latest = self.item = None
         else:
             row = Row(*facts)
-            self._lives = 1 if id < self._last_archive else self._lives + (row.link_version == 1)
+            is_first = row.link_version == 1 or kind == ARRIVAL
+            self._lives = 1 if id < self._last_archive else self._lives + is_first
             if not self._latest or (row.link_version or 0) >= (self._latest[1].link_version or 0):
                 self._latest = id, row
 

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from linkgate.audit.checks.bodies import LinkBody
-from linkgate.audit.checks.history import History, Row, evidence_digest, summary
+from linkgate.audit.checks.history import ARRIVAL, History, Row, evidence_digest, summary
 from linkgate.audit.checks.problems import Findings
 from linkgate.audit.checks.scratch import Scratch, Spool
 from linkgate.audit.records import Event
@@ -72,7 +72,8 @@ class LinkCheck:
 
     def add_event(self, event: Event, body: LinkBody, archived_by: int | None) -> None:
         facts = _pack((archived_by, summary(event.kind, body)))
-        self._facts.add(event.link_table, event.link_key, event.id, event.kind, facts)
+        kind = ARRIVAL if body.moved and event.kind in ("application", "legacy") else event.kind
+        self._facts.add(event.link_table, event.link_key, event.id, kind, facts)
 
     def add_row(self, table: str, key: str, row: list[Any]) -> None:
         if row[_EVIDENCE] is not None:
@@ -147,10 +148,10 @@ class LinkCheck:
 def _since_any_erasure(events: list[Any]) -> list[Any]:
     """An archive leaves each link an event. Where none is left, the link was erased after it, and
     what the file holds of it says nothing of the table."""
-    while events and (archive := events[0][2]):
-        if any(id < archive and (by or archive + 1) > archive for id, _, by, _ in events):
-            break
-        events = [event for event in events if event[2] != archive]
+    for archive in sorted({by for _, _, by, _ in events if by}, reverse=True):
+        later = [(id, kind, by, said) for id, kind, by, said in events if not by or by > archive]
+        if not later or later[0][0] > archive:
+            return later
     return events
 
 

@@ -129,7 +129,8 @@ class ScoreCheck:
 
     def _check_claim(self, id: int, table: str, key: str | None, outcome: dict[str, Any]) -> None:
         cited = outcome.get("claim")
-        if cited is None and outcome.get("trial"):
+        # The replay holds a correction to the claim of the pair that it supersedes.
+        if "supersedes" in outcome or (cited is None and outcome.get("trial")):
             return
         claim = tuple(map(outcome.get, ("matcher", "context", "claimed_score", "score")))
         plain = all(isinstance(each, str | int | None) for each in claim)
