@@ -72,6 +72,12 @@ class Story:
         """The event that its open item stands at."""
         return next((each for each in reversed(self.item) if not each.body.get("aside")), None)
 
+    @property
+    def moved_to(self) -> dict[str, Any] | None:
+        """The key that a rekey gave it, unless this one has come into use again."""
+        last = next((each for each in reversed(self.events) if each.kind == "rekey"), None)
+        return last.body.get("to") if last and not self.claims else None
+
     def until(self, id: int) -> "Story":
         """As it was before that event."""
         earlier = Story(self.guard_event)

@@ -54,9 +54,13 @@ SELECT spot.id AS spot_check, drawn_at, place::integer, claim.link_table, claim.
            WHERE said.link_table = claim.link_table AND kind = 'outcome' AND event_id > spot.id
            ORDER BY event_id DESC LIMIT 1) AS outcome
 FROM linkgate.spot_checks AS spot, unnest(claims) WITH ORDINALITY AS drawn (event, place),
-     LATERAL (SELECT * FROM linkgate.link_history WHERE event_id = event OFFSET 0) AS claim;
+     LATERAL (SELECT * FROM linkgate.link_history WHERE event_id = event OFFSET 0) AS claim
+WHERE claim.kind <> 'erased' AND NOT EXISTS (
+    SELECT FROM (SELECT * FROM linkgate.link_history WHERE link_key = claim.link_key OFFSET 0) AS later
+    WHERE later.link_table = claim.link_table AND kind = 'rekey' AND event_id > claim.event_id);
 COMMENT ON VIEW linkgate.spot_check_links IS
-    'The links of each kept spot check, with the latest outcome since it was drawn.';
+    'The links of each kept spot check, with the latest outcome since it was drawn. Those '
+    'that were erased, archived or rekeyed since are left out.';
 
 CREATE OR REPLACE FUNCTION linkgate.undo("table" regclass, keys jsonb, run text, note text)
 RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp

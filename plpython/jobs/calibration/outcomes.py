@@ -171,10 +171,20 @@ def _read_trial(policy: Policy, trial: object) -> dict[str, Any] | None:
     raise GateError(BAD_ARGUMENT, problem, _TRIAL)
 
 
+def _locked_stories(judge: Judge, items: Sequence[_Item]) -> dict[str, Story]:
+    """An item whose link has moved, as on a sheet from before a rekey, gets the new key."""
+    keys = [item.key for item in items]
+    stories.lock(judge.db, judge.name, keys)
+    told = stories.read(judge.db, judge.name, keys)
+    moved = {key: to for key, story in told.items() if (to := story.moved_to)}
+    for item in items:
+        if item.key in moved:
+            item.key = judge.layout.key_text(moved[item.key])
+    return _locked_stories(judge, items) if moved else told
+
+
 def _record(gate: Gate, judge: Judge, items: Sequence[_Item], queueing: bool = True) -> None:
-    db, policy, keys = gate.db, judge.rules.policy, [item.key for item in items]
-    stories.lock(db, judge.name, keys)
-    told = stories.read(db, judge.name, keys)
+    db, policy, told = gate.db, judge.rules.policy, _locked_stories(judge, items)
     log = OutcomeLog(db, policy, judge.name, len(items))
     findings: dict[str, dict[str, str]] = {}
     ties = _TieAllowance(db)
@@ -226,7 +236,7 @@ def _claims(story: Story, item: _Item) -> list[dict[str, Any]]:
     if item.until is not None:
         story, events = Story(), story.events
         for event in events:
-            if event.micros <= item.until:
+            if event.micros <= item.until or "moved" in event.body:  # a copy has the rekey's time
                 story.add(event)
     outranked = {"outranked": True} if story.is_outranked else {}
     return [

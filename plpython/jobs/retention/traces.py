@@ -54,7 +54,26 @@ def identify(db: Backend, name: str, table: Table, layout: Layout | None, given:
             f"Give its id, or its key columns as JSON, such as {json.dumps(example)}.",
         )
     spelled = [{c: _spelled(db, layout, c, id) for c, id in place.items()} for place in places]
-    return Record(table.key, [*places, *(place for place in spelled if place not in places)])
+    record = Record(table.key, [*places, *(place for place in spelled if place not in places)])
+    if layout and table.dataset_columns:
+        _require_one_dataset(db, layout, record)
+    return record
+
+
+def _require_one_dataset(db: Backend, layout: Layout, record: Record) -> None:
+    """Where columns say which dataset an id is of, the same id in two is two records."""
+    table, found = layout.table, set()
+    for place in record.places:
+        for end, column in zip(table.ends, table.dataset_columns, strict=True):
+            if place.keys() == set(end):
+                rows = _rows_at(db, layout, place, f"{quote(column)}::text")
+                found |= {row["value"] for row in rows}
+    if len(found) > 1:
+        raise GateError(
+            BAD_ARGUMENT,
+            f"that id is in the datasets {', '.join(sorted(found))}, so it is several records",
+            f"Name more of the key's columns, which are {', '.join(table.key)}, as JSON.",
+        )
 
 
 def _columns_for(db: Backend, name: str, table: Table, id: str) -> list[str]:
@@ -145,16 +164,17 @@ class Search:
 
 def stored_keys(db: Backend, layout: Layout, record: Record) -> list[str]:
     """The record's rows, adopted or not, by their keys as the gate spells them."""
-    keys = set()
-    for place in record.places:
-        match = " AND ".join(
-            layout.columns[name].compared("=", f"${number}") for number, name in enumerate(place, 1)
-        )
-        select = f"SELECT {layout.key_sql('link')} AS key FROM {layout.sql_name} AS link"
-        keys |= {
-            row["key"] for row in _if_typed(db, layout, f"{select} WHERE {match}", *place.values())
-        }
+    key = layout.key_sql("link")
+    keys = {row["value"] for place in record.places for row in _rows_at(db, layout, place, key)}
     return [layout.key_text(json.loads(key)) for key in sorted(keys)]
+
+
+def _rows_at(db: Backend, layout: Layout, place: Place, value: str) -> Sequence[Row]:
+    match = " AND ".join(
+        layout.columns[name].compared("=", f"${number}") for number, name in enumerate(place, 1)
+    )
+    select = f"SELECT {value} AS value FROM {layout.sql_name} AS link WHERE {match}"
+    return _if_typed(db, layout, select, *place.values())
 
 
 def rows_mentioning(db: Backend, layout: Layout, record: Record) -> int:

@@ -24,6 +24,7 @@ from tests.support.links import (
     insert,
     on_pair,
     pair,
+    pair_key,
     published,
     queue,
     set_table,
@@ -122,6 +123,29 @@ def test_the_other_end_of_a_reversed_link_is_not_taken_for_an_earlier_id(server,
     assert published(db) == {("b:other", "c:1")}
     assert OLD not in dump(server, dsn)
     verified(db, tmp_path)
+
+
+def test_an_id_of_two_datasets_is_two_records(db, tmp_path):
+    db.execute(f"ALTER TABLE {TABLE} ADD in_a text NOT NULL, ADD in_b text NOT NULL")
+    set_table(db, dataset=["in_a", "in_b"])
+    insert(db, pair("7", "1", in_a="moma", in_b="nga"), pair("2", "7", in_a="moma", in_b="nga"))
+    with pytest.raises(psycopg.Error, match="datasets moma, nga"):
+        erase(db, TABLE, "7", "Asked")
+    erase(db, TABLE, {"source_id": "7", "target_id": "1"}, "Asked")
+    assert published(db) == {("2", "7")}
+    verified(db, tmp_path)
+
+
+def test_the_review_page_keeps_nothing_of_her(server, dsn, db):
+    insert(db, pair(OLD, "x"), pair("a:1", "y"), pair("a:2", "z"))
+    db.execute("SELECT linkgate.start_spot_check(%s, 3)", [TABLE])
+    db.execute("SELECT linkgate.reserve('{item 1}', 'someone')")
+    merge(db, ("a:1", "a:3"))
+    erase(db, TABLE, OLD, "Asked")
+    assert OLD not in dump(server, dsn)
+    assert db.execute("SELECT link_key FROM linkgate.spot_check_links").fetchall() == [
+        (pair_key("a:2", "z"),)
+    ]
 
 
 def test_a_certificate_outlasts_what_befalls_its_links(db, cli, tmp_path):

@@ -136,6 +136,18 @@ def test_no_outcome_counts_twice(db):
     assert (len(pairs), len({each["link"] for each in pairs})) == (61, 60)
 
 
+def test_a_sheet_from_before_the_merge_still_counts(db):
+    insert(db, pair("a", "true"), pair("a", "false"), pair("a", "again"))
+    drawn = scalar(db, "SELECT now()").isoformat()
+    merge(db)
+    merge(db, "z", "y")
+    insert(db, pair("a", "again"))
+    sheet = {("y", "true"): "success", ("a", "false"): "failure", ("a", "again"): "failure"}
+    items = [{"key": pair_key(*ends), "outcome": word, "at": drawn} for ends, word in sheet.items()]
+    assert {each["status"] for each in record_many(db, items)} == {"recorded"}
+    assert published(db) == {("y", "true"), ("y", "again")}
+
+
 def test_two_stored_links_collide(db):
     set_factor(db, 0.85)
     insert(db, pair("a", "x", 100), pair("z", "x", 80))
