@@ -25,6 +25,11 @@ class Stratum(NamedTuple):
     outcomes: int
     successes: float
 
+    @property
+    def accuracy(self) -> float:
+        prior = _PRIOR_OUTCOMES
+        return (self.successes + prior * self.expected) / (self.outcomes + prior)
+
 
 def shares(policy: Policy, strata: Sequence[Stratum], size: int) -> list[int]:
     """How many claims to draw from each."""
@@ -37,25 +42,22 @@ def shares(policy: Policy, strata: Sequence[Stratum], size: int) -> list[int]:
 def _bids(policy: Policy, band: Stratum, place: int, even: int) -> Iterator[tuple[float, ...]]:
     """One for each of its claims. The lowest bid wins."""
     needed, gain = _to_shut(policy, band)
-    accuracy = (band.successes + _PRIOR_OUTCOMES * band.expected) / (
-        band.outcomes + _PRIOR_OUTCOMES
-    )
-    leak = (1 - accuracy) * band.admitted / band.waiting
+    leak = (1 - band.accuracy) * band.admitted / band.waiting
     for turn in range(band.waiting):
         if band.outcomes < policy.calibration.min_new and turn < even:
             yield _THIN, turn, band.outcomes, place
         elif turn < needed:
             yield _FAILING, -gain / needed, turn, place
         else:
-            # The chance that the label removes a false link, times the false links left. This goes
-            # deep into a few bands: a factor that falls on ten unlucky labels is slow to rise.
-            yield _LEAKING, -leak * leak * (band.waiting - turn), turn, place
+            # The cube favours a label's chance of removing a false link over the band's size. This
+            # goes deep into a few bands: a factor that falls on ten unlucky labels is slow to rise.
+            yield _LEAKING, -(leak**3) * (band.waiting - turn), turn, place
 
 
 def _to_shut(policy: Policy, band: Stratum) -> tuple[float, float]:
     """The labels that would show a band too poor to be let in, and the errors that would save."""
     rules, cut = policy.calibration, policy.gate.probable_from / 100
-    shortfall = cut - (band.successes + 1) / (band.outcomes + 2)
+    shortfall = cut - band.accuracy
     if shortfall <= 0 or not band.admitted:
         return 0, 0
     in_all = max(float(rules.sigmas) ** 2 * cut * (1 - cut) / shortfall**2, rules.min_samples)

@@ -15,7 +15,7 @@ def test_bands_of_which_little_is_known_share_alike():
 
 
 def test_a_small_band_that_looks_false_gets_just_enough_to_be_shut():
-    assert shares(POLICY, [band(1000, 5), band(30, 0)], 50) == [42, 8]
+    assert shares(POLICY, [band(1000, 5), band(30, 0, expected=0.55)], 50) == [41, 9]
 
 
 def test_a_band_that_is_shut_already_comes_last():
