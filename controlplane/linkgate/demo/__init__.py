@@ -9,6 +9,7 @@ from psycopg.types.json import Jsonb
 from linkgate.audit.sealing import seal
 from linkgate.audit.verify import verify
 from linkgate.database import Connection, connect, scalar
+from linkgate.demo import rivals
 from linkgate.demo.certificate import show_certificate
 from linkgate.demo.decisions import show_decisions
 from linkgate.demo.matchers import ACCURACY, show_calibration
@@ -28,6 +29,7 @@ def run_demo(say: Say, report: Path | None = None) -> None:
             say(f"linkgate guards {TABLE} on a throwaway PostgreSQL {server.version}.")
             show_decisions(connection, say)
             show_calibration(connection, say)
+            rivals.show_rivals(connection, say)
             _show_verification(connection, say)
         _create(server, "copy", "demo")
         with connect(server.dsn("copy")) as connection:
@@ -49,13 +51,14 @@ def _set_up(connection: Connection) -> None:
     install(connection, starter=True)
     policy = tomllib.loads(starter_policy())
     policy["matchers"] = {name: {} for name in ACCURACY}
+    policy["tables"][rivals.TABLE] |= rivals.SETTINGS
     connection.execute(
         "SELECT linkgate.deploy_policy(%s, 'Declare two matchers', amend => true)", [Jsonb(policy)]
     )
 
 
 def _show_verification(connection: Connection, say: Say) -> None:
-    say("\n7. The lineage is sealed. An auditor recomputes every hash, factor and score.")
+    say("\n8. The lineage is sealed. An auditor recomputes every hash, factor and score.")
     seal(connection)
     connection.execute("SET ROLE linkgate_auditor")
     result = verify(connection)
@@ -74,7 +77,7 @@ def show_tampering(connection: Connection, say: Say) -> None:
         "UPDATE linkgate.lineage SET body = "
         f"""replace(body::text, '"score":92', '"score":99')::json\n  WHERE id = {event};"""
     )
-    say(f"\n8. In a copy of the database, a superuser raises a past score.\n{indent(edit, '   ')}")
+    say(f"\n9. In a copy of the database, a superuser raises a past score.\n{indent(edit, '   ')}")
     connection.execute(edit)
     connection.execute("ALTER TABLE linkgate.lineage ENABLE ALWAYS TRIGGER append_only")
     connection.execute("ALTER EVENT TRIGGER linkgate_guard_end ENABLE ALWAYS")

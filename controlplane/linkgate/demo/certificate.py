@@ -28,5 +28,5 @@ def show_certificate(connection: Connection, say: Say) -> None:
     connection.execute("SELECT linkgate.record_outcomes(%s, %s)", [TABLE, Jsonb(outcomes)])
     result = certificates.find(connection, drawn.id)
     require(result.state == "finished" and not result.unanswered, "every link answered", result)
-    say("\n9. One more round gets no outcomes. A random sample of the published links is labelled.")
+    say("\n10. One more round gets no outcomes. A random sample of published links is labelled.")
     say(fill(result.sentence, 100, initial_indent="   => ", subsequent_indent=" " * 6))

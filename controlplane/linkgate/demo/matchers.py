@@ -17,7 +17,7 @@ ACCURACY: dict[str, Callable[[int], float]] = {
     "careful": lambda score: score / 100,
 }
 _SEED = 1
-ROUNDS = 7
+ROUNDS = 5
 _CLAIMS = 200
 _BAND = 80
 

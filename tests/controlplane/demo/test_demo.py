@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from linkgate.cli import main
-from linkgate.demo import matchers, show_tampering
+from linkgate.demo import matchers, rivals, show_tampering
 from linkgate.demo.decisions import show_decisions
 from linkgate.errors import Refused
 from tests.support.links import claim, deploy, submit
@@ -23,6 +23,8 @@ def test_the_demo_fits_two_screens_and_leaves_the_users_database_alone(monkeypat
     assert max(map(len, lines)) <= 100
     for shown in ('"PASSED"', '["downgraded"]', '"speculative"', '"held": true', '"approve"'):
         assert any(line.startswith("   => ") and shown in line for line in lines)
+    for shown in ("b:8 at 85 outranked", "added a:1 b:8", "is now a:1, b:8, c:3"):
+        assert shown in result.stdout
     rounds = re.findall(r"^ +\d +([01]\.\d{4}) +\d+ of \d+ +(\d+)", result.stdout, re.M)
     assert float(rounds[0][0]) == 1 > 0.5 > float(rounds[-1][0])
     assert int(rounds[0][1]) > 10 * int(rounds[-1][1])
@@ -35,6 +37,11 @@ def test_it_stops_if_a_drop_is_not_held(db):
     deploy(db, gate={"verified_from": 51, "score_drop": 50})
     with pytest.raises(Refused, match=r'expected \{"status": "BLOCKED", "held": true'):
         show_decisions(db, print)
+
+
+def test_it_stops_if_a_rival_passes(db):
+    with pytest.raises(Refused, match="expected the rival to be outranked"):
+        rivals.show_rivals(db, print)
 
 
 def test_it_stops_if_calibration_does_nothing(db, monkeypatch):

@@ -58,6 +58,27 @@ a.class = "hihg"
 
 
 @pytest.mark.parametrize(
+    ("line", "allowed"),
+    [
+        ('cardinality = "1:1"', '"many_to_many", "one_to_many", "many_to_one", "one_to_one"'),
+        ('cardinality = "one-to-one"', 'Did you mean "one_to_one"?'),
+        ('keep = "first"', '"best", "latest"'),
+        ('symmetric = "yes"', "true or false"),
+        ('dataset = "source"', '"prefix", or a list of two columns'),
+        ('dataset = ["site"]', '"prefix", or a list of two columns'),
+        ('ends = ["a", "b"]', "two lists of key columns"),
+        ('ends = [["a"], ["c"]]', "Use a, b."),
+        ('records = "moma"', "two names, one for each end"),
+        ('records = ["moma", "nga"]', "Add [records.moma]."),
+    ],
+)
+def test_a_bad_value_for_a_table_gets_its_line_and_what_is_allowed(path, line, allowed):
+    mistake = complaint(path, f'[tables."db2.links"]\nkey = ["a", "b"]\n{line}\n').splitlines()[1]
+    assert mistake.startswith(f'FILE:3: tables."db2.links".{line.split()[0]}: ')
+    assert allowed in mistake
+
+
+@pytest.mark.parametrize(
     ("line", "advice"),
     [
         ("audit = “auto”", "curly quotes"),
@@ -114,6 +135,10 @@ def test_the_starter_guards_three_tables_with_the_defaults():
 def test_the_starters_examples_work_and_come_back_from_toml():
     policy = parse(tomllib.loads(re.sub(r"(?m)^# (?=\[|\w+ = )", "", starter_policy())))
     assert policy.matchers["nightly_splink_v2"].parents == ("nightly_splink",)
+    table = policy.tables["db2.entity_links"]
+    assert (table.cardinality, table.keep, table.symmetric) == ("one_to_one", "best", True)
+    assert (table.dataset, table.records) == ("prefix", tuple(policy.records))
+    assert not table.ends_are_implied
     assert parse(tomllib.loads(to_toml(policy.document))) == policy
 
 
