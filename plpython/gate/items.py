@@ -106,6 +106,7 @@ def legacy(judge: Judge, decision: Decision) -> None:
         "evidence": claim.evidence and sha256(claim.evidence.encode()).hexdigest(),
     }
     body = {"reason": verdict.reason, "errors": bounded(list(verdict.errors)), "version": 1}
+    body |= {"rival": decision.rival} if decision.rival else {}
     lineage.append(db, "legacy", {**body, "stored": stored}, judge.name, key)
     if review_items.item_of(db, judge.name, key) is None:
         review_items.enqueue(db, judge.name, key, {"reason": verdict.reason, "cause": "adoption"})
@@ -134,7 +135,8 @@ def put_second(
     """What a challenger's claim becomes, if a reviewer has preferred one of its stored rivals."""
     for key, story in stored.items():
         if judge.key(challenger) in story.preferred_to:
-            return decision._replace(verdict=outranked(decision.verdict), rival=json.loads(key))
+            verdict, grounds = outranked(decision.verdict), {"preferred": True}
+            return decision._replace(verdict=verdict, rival=json.loads(key), grounds=grounds)
     return None
 
 

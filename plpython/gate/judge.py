@@ -91,7 +91,9 @@ class Judge:
     def contender(self, key: tuple[Any, ...], seats: tuple[str, ...], claim: Claim) -> Contender:
         score = self.rules.calibrated(claim.matcher, claim.context, claim.score)
         weight = total_weight(claim.evidence)
-        return Contender(key, seats, claim.matcher, claim.score, weight, score)
+        return Contender(
+            key, seats, claim.matcher, claim.score, weight, score, context=claim.context
+        )
 
     def stored_contender(self, row: Row) -> Contender:
         identity = self.layout.identity_of(self.db, row)

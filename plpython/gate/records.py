@@ -28,7 +28,7 @@ _CACHED_REFUSALS = 5000
 
 
 def report(judge: Judge, decision: Decision) -> dict[str, Any]:
-    row, claim, verdict, at, item, rival, known_false = decision
+    row, claim, verdict, at, item, rival, known_false, _ = decision
     result = _report(judge, claim, verdict, at, item)
     result["key"] = judge.layout.key_of(judge.db, row)
     if rival and not judge.layout.hides_rows(judge.db):
@@ -48,7 +48,7 @@ def attempt(
     key: str | None = None,
 ) -> Attempt:
     """A refused write's audit row and event. `attempted` stands in for the row, as JSON."""
-    row, claim, verdict, at, item, rival, _ = decision
+    row, claim, verdict, at, item, rival, _, grounds = decision
     key = key or to_json(judge.layout.key_of(judge.db, row))
     evidence = evidence_json(claim.evidence, known_valid=verdict.step is not None)
     if attempted is None:
@@ -65,7 +65,7 @@ def attempt(
         told, logged = _shared_members(judge, without_evidence, verdict, 0, None, purpose)
     if rival:
         named = f'"rival":{to_json(rival)}'
-        logged = f"{logged},{named}"
+        logged = f"{logged},{named}" + (f',"grounds":{to_json(grounds)}' if grounds else "")
         told = told if judge.layout.hides_rows(judge.db) else f"{told},{named}"
     told = json_object(told, f'"key":{key}')
     body = [logged, f'"audit":"{audit_digest(told, attempted)}"', writer.members]

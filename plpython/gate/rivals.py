@@ -146,10 +146,14 @@ class Rivals:
         stored = [each for each in field.standing if each.stored]
         if ahead or (stands and stored):
             ties = all(each.stored and not rivals.compare(each, own) for each in ahead)
-            rival = self._judge.key(rivals.strongest(ahead or stored))
+            rival = rivals.strongest(ahead or stored)
+            grounds = {"known_false": True} if is_false else _strength(rival)
             verdict = outranked(verdict, "outranked" if ahead else "conflict")
             to_review = (own, *stored) if stands and ties else ()
-            return Met(decision._replace(verdict=verdict, rival=rival), changes, to_review)
+            stopped = decision._replace(
+                verdict=verdict, rival=self._judge.key(rival), grounds=grounds
+            )
+            return Met(stopped, changes, to_review)
 
         if stands:
             self.waiting |= dict.fromkeys(seat for each in field.standing for seat in each.seats)
@@ -168,7 +172,8 @@ class Rivals:
         matcher, claimed = claim["matcher"], claim["claimed_score"]
         score = self._judge.rules.calibrated(matcher, claim["context"], claimed)
         place = (tuple(claim["key"]), tuple(claim["seats"]))
-        return Contender(*place, matcher, claimed, claim["weight"], score, claim["stored"])
+        strength = (matcher, claimed, claim["weight"], score)
+        return Contender(*place, *strength, claim["stored"], context=claim["context"])
 
     def _reverse_came_first(
         self, key: Key, stored: dict[Any, Row], waiting: dict[Any, Any]
@@ -178,6 +183,13 @@ class Rivals:
             if tuple(key.values()) in known or tuple(reverse.values()) in known:
                 return tuple(key.values()) not in known
         return stories.goes_by(self._judge.db, self._judge.name, reverse, key)
+
+
+def _strength(rival: Contender) -> dict[str, Any]:
+    """A durable event may outlive its rival's own, so it says all that `verify` needs of it."""
+    members = ("matcher", "context", "claimed_score", "weight", "stored", "confirmed")
+    values = ((name, getattr(rival, name)) for name in members)
+    return {name: value for name, value in values if value is not None and value is not False}
 
 
 def waiting_claim(contender: Contender, context: str | None) -> dict[str, Any]:

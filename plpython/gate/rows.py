@@ -29,6 +29,7 @@ class Decision(NamedTuple):
     item: int | None = None  # the review item that it opened or joined
     rival: Key | None = None  # the link that stopped it
     known_false: bool = False
+    grounds: dict[str, Any] | None = None  # why that rival stopped it
 
 
 class LinkRows:

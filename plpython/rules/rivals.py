@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cmp_to_key
 from typing import Any, NamedTuple
 
+from .link_keys import literal, quote, spelling
 from .policy import Table
 
 SEPARATOR = "\x1f"
@@ -23,6 +24,7 @@ class Contender(NamedTuple):
     score: int  # under today's factor
     stored: bool = False
     confirmed: bool = False
+    context: str | None = None
 
 
 def has_seats(table: Table) -> bool:
@@ -57,6 +59,19 @@ def seats_of(table: Table) -> Callable[[Values], tuple[str, ...]]:
     return lambda values: tuple(
         [SEPARATOR.join([spelled(kind, text, values) for kind, text in seat]) for seat in parts]
     )
+
+
+def seats_sql(table: Table, types: Mapping[str, str]) -> str:
+    """A list of the seats of the row `link`, spelled as `seats_of` does. `types` is by column."""
+
+    def spelled(kind: str, text: str) -> str:
+        if kind == "word":
+            return literal(text)
+        value = f"concat({spelling(f'link.{quote(text)}', types[text])})"
+        return value if kind == "value" else f"left({value}, greatest(strpos({value}, ':') - 1, 0))"
+
+    seats = (", ".join(spelled(*part) for part in seat) for seat in seat_parts(table))
+    return ", ".join(f"concat_ws(chr({ord(SEPARATOR)}), {seat})" for seat in seats)
 
 
 def turned(table: Table, values: Values) -> dict[str, Any]:

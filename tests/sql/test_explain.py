@@ -9,7 +9,19 @@ from linkgate.lifecycle.install import install
 from linkgate.lifecycle.scripts import code_hash
 from linkgate.server import temporary_server
 from tests.support.histories import OTHERS, decide, record, tighten, varied_history
-from tests.support.links import TABLE, TWO_SIGNALS, claim, deploy, insert, key, submit
+from tests.support.links import (
+    TABLE,
+    TWO_SIGNALS,
+    claim,
+    deploy,
+    insert,
+    key,
+    on_pair,
+    pair,
+    pair_key,
+    set_table,
+    submit,
+)
 from tests.support.servers import SETTINGS, VERSION
 from tests.support.tampering import set_guard
 
@@ -96,6 +108,58 @@ def test_each_state_now_and_at_the_time(db, cli):
     db.execute(f"DROP TABLE {TABLE}")
     assert "score of 85" in told(cli, 1)
     assert "has no claim" in told(cli, 2)
+
+
+def test_rivals_and_verdicts_are_told_in_words_now_and_at_the_time(db, cli):
+    set_table(db, cardinality="one_to_one", keep="best")
+    db.execute("CREATE TEMP TABLE claimed (source_id text, target_id text)")
+    withdraw = f"SELECT linkgate.withdraw('{TABLE}', 'names', 'claimed', false)"
+    reconcile = f"SELECT linkgate.reconcile_links('{TABLE}', %s, 'tidy')"
+    rekey = f"SELECT linkgate.rekey('{TABLE}', 'source_id', 'c', 'd', 'merged')"
+
+    def send(source, target, score, matcher="names"):
+        return lambda: submit(db, pair(source, target, score, matcher=matcher))
+
+    steps = [
+        (send("a", "x", 80), "ax", "stored", True, None),
+        (send("a", "y", 70), "ay", "staged", False, "outranked by source_id=a, target_id=x"),
+        (send("b", "x", 95), "bx", "staged", False, "the weaker link source_id=a, target_id=x"),
+        (lambda: None, "ax", "stored", True, "with source_id=b, target_id=x, a claim of 95"),
+        (send("a", "x", 20, "dates"), "ax", "stored", True, "dates disagrees: it claims only 20"),
+        (send("c", "z", 90), "cz", "stored", True, None),
+        (
+            lambda: on_pair(db, "record_outcome", "c", "z", "no"),
+            "cz",
+            "stored",
+            False,
+            "known false",
+        ),
+        (lambda: on_pair(db, "confirm", "c", "z"), "cz", "stored", True, "has confirmed it"),
+        (send("c", "z", 55), "cz", "stored", True, "has confirmed it"),
+        (send("e", "v", 90), "ev", "stored", True, None),
+        (lambda: db.execute(withdraw), "ay", "withdrawn", False, "names has withdrawn its claim"),
+        (
+            lambda: db.execute(reconcile, [Jsonb([pair_key("e", "v")])]),
+            "ev",
+            "removed",
+            False,
+            "has withdrawn",
+        ),
+        (lambda: db.execute(rekey), "cz", "moved", False, "moved it to source_id=d, target_id=z"),
+    ]
+    seen = []
+    for step, ends, state, is_published, phrase in steps:
+        step()
+        story = explain(db, pair_key(*ends))
+        assert (story["state"], story["published"]) == (state, is_published)
+        assert phrase in " ".join(story["in_words"]) if phrase else story["in_words"] == []
+        seen.append((now(db), story))
+    for at, story in seen:
+        assert explain(db, story["key"], at) | {"at": None} == story
+        words = cli("explain", TABLE, json.dumps(story["key"]), "--at", at.isoformat()).stdout
+        assert all(sentence in words for sentence in story["in_words"])
+        assert ("No factor applies" in words) == ("confirmed" in story["flags"])
+        assert "rolled back" not in words
 
 
 def test_pairs_keep_the_meaning_that_their_cycle_gave_them(db):

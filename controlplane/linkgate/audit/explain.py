@@ -16,6 +16,8 @@ _STATES = {
     "retracted": "is retracted, and no matcher can put it back",
     "removed": "is no longer stored",
     "staged": "is not stored: its latest valid claim waits in DB1",
+    "withdrawn": "is not stored, and the claim that waited in DB1 is withdrawn",
+    "moved": "is no longer known by this key",
     "blocked": "has never been stored: every claim on it was blocked",
     "unguarded": "was stored when its table left the gate, and has not passed it since",
     "unknown": "has no claim in the lineage",
@@ -33,10 +35,25 @@ _FLAGS = {
     "approved": "A reviewer approved it.",
     "promoted": "A reviewer promoted it from DB1.",
     "rescored": "It was the stored claim, judged again by a rescore.",
+    "reconciled": "It was judged again by a reconcile.",
+    "confirmed": "It is a reviewer's own claim, with their check as one more signal.",
     "adopted": "The row was there before the gate, and was judged on adoption.",
 }
 _ATTEMPTS = {"block": "blocked", "stage": "sent to DB1", "hold": "held"}
-_REMOVALS = {"delete": "deleted", "retract": "removed by retraction", "db1": "moved to DB1"}
+_CHANGED_NOTHING = {
+    "confirmed": "the link is confirmed",
+    "weaker_claim": "another matcher's claim is stronger",
+    "disagreement": "it disagrees with another matcher's stronger claim",
+    "rejected": "a reviewer had rejected its like",
+}
+_REMOVALS = {
+    "delete": "deleted",
+    "retract": "removed by retraction",
+    "db1": "moved to DB1",
+    "withdrawn": "removed, as no matcher claimed it",
+    "rekey": "moved to another key",
+}
+_REVIEWS = {"displace": "put a rival in its place", "undo": "undo an earlier decision"}
 
 
 def explain(connection: Connection, table: str, key: str, at: str | None = None) -> Story:
@@ -70,6 +87,7 @@ def _standing(story: Story) -> Iterator[str]:
     name = ", ".join(f"{c}={v}" for c, v in key.items()) if isinstance(key, dict) else key
     opening = f"As of {_when(story['at'])}, link" if story["at"] else "Link"
     yield f"{opening} {name} of {story['table']} {_STATES[story['state']].format_map(story)}."
+    yield from story.get("in_words", ())
     if not story["guarded"]:
         yield "The table is not guarded, so the lineage cannot vouch for what it holds."
     if item := story["open_review"]:
@@ -112,6 +130,9 @@ def _signal(signal: dict[str, Any]) -> str:
 
 def _factor(story: Story) -> Iterator[str]:
     if story["factor"] is None:
+        return
+    if "confirmed" in story["flags"]:
+        yield "No factor applies to a confirmed link."
         return
     yield f"The factor was {story['factor']:.4f}."
     event = story["factor_event"]
@@ -163,20 +184,30 @@ def _attempts(story: Story) -> Iterator[str]:
             f" (the last {len(told)} of {count:,}):" if count > len(told) else ":"
         )
     for each in told:
+        became = f"{_ATTEMPTS[each['kind']]} as {each['reason']}"
+        if each["reason"] in _CHANGED_NOTHING:
+            became = f"only recorded, as {_CHANGED_NOTHING[each['reason']]}"
         yield (
-            f"  {_when(each['at'])}: {_a_claim(each)} from role {each['db_role']} was "
-            f"{_ATTEMPTS[each['kind']]} as {each['reason']} (event {each['event_id']})"
+            f"  {_when(each['at'])}: {_a_claim(each)} from role {each['db_role']} was {became} "
+            f"(event {each['event_id']})"
         )
+
+
+def _review(event: dict[str, Any]) -> str:
+    action = _REVIEWS.get(event["action"], event["action"])
+    return f"{event['db_role']} chose to {action}: {event['note']}"
+
+
+def _outcome(event: dict[str, Any]) -> str:
+    subject = "the link" if event["claimed_score"] is None else _a_claim(event)
+    return f"{event['db_role']} recorded {event['outcome']} for {subject}"
 
 
 def _afterwards(story: Story) -> Iterator[str]:
     told = [
-        *((e, f"{e['db_role']} chose to {e['action']}: {e['note']}") for e in story["reviews"]),
+        *((e, _review(e)) for e in story["reviews"]),
         *((e, f"the row was {_REMOVALS[e['cause']]}") for e in story["removals"]),
-        *(
-            (e, f"{e['db_role']} recorded {e['outcome']} for {_a_claim(e)}")
-            for e in story["outcomes"]
-        ),
+        *((e, _outcome(e)) for e in story["outcomes"]),
     ]
     if told:
         yield "Reviews, removals and outcomes:"

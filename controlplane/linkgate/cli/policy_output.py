@@ -14,7 +14,7 @@ from linkgate.lifecycle.install import Installed
 from linkgate.plpython.rules.policy.changes import Change
 from linkgate.policy.backtest import Backtest
 from linkgate.policy.deploy import Deployed
-from linkgate.policy.plan import Plan
+from linkgate.policy.plan import Conflicts, Plan
 
 
 def _value(value: Any) -> str:
@@ -98,6 +98,8 @@ def print_plan(plan: Plan, file: str) -> None:
         )
     _print_backtest("Stored links", plan.stored)
     _print_backtest("Recent attempts", plan.attempts)
+    for each in plan.conflicts:
+        _print_conflicts(each)
     _print_notes(plan)
     if not plan.obstacles:
         options = f"--replaces {plan.replaces}{' --amend' if plan.amendment else ''}"
@@ -107,6 +109,17 @@ def print_plan(plan: Plan, file: str) -> None:
 def _print_notes(plan: Plan) -> None:
     for note in plan.notes:
         click.echo(f"\nNote: {printable('. '.join(note.splitlines()))}")
+
+
+def _print_conflicts(conflicts: Conflicts) -> None:
+    table = printable(conflicts.table)
+    click.echo(f"\nConflicts in {table}: a stored rival beats {conflicts.links:,} of its links.")
+    for each in conflicts.examples:
+        click.echo(f"  {printable(each['key'])} loses to {printable(each['rival'])}")
+    click.echo(
+        f"The deploy removes none. Settle them after it: linkgate reconcile --table "
+        f"{shlex.quote(table)}"
+    )
 
 
 def _print_backtest(what: str, result: Backtest) -> None:

@@ -27,6 +27,13 @@ _TABLE_GAUGES = {
     "table_attached": "0 if the table is detached or gone.",
     "unadopted_rows": "Rows that the gate has not judged.",
 }
+_PUBLISHED_GAUGES = {
+    "links": ("published_links", "Links in the table's published view."),
+    "known_false": ("known_false_links", "Links whose latest outcome is an unsettled failure."),
+    "conflicts": ("conflicts", "Open review items that show a rival of a stored link."),
+    "crowded_records": ("crowded_records", "Records with more published links than is allowed."),
+    "entity_conflicts": ("entity_conflicts", "Entities that go against the table's cardinality."),
+}
 
 
 def exposition(status: Status) -> str:
@@ -48,6 +55,11 @@ def exposition(status: Status) -> str:
         attached.labels(table.name).set(table.state == "guarded")
         if table.unadopted is not None:
             unadopted.labels(table.name).set(table.unadopted)
+    for member, (name, help) in _PUBLISHED_GAUGES.items():
+        gauge = Gauge(f"linkgate_{name}", help, ["table"], registry=registry)
+        for table in status.tables:
+            if table.published:
+                gauge.labels(table.name).set(getattr(table.published, member))
     certified = Gauge(
         "linkgate_certified_precision",
         "What the latest certificate guarantees of today's published links.",

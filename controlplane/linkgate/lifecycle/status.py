@@ -1,7 +1,7 @@
 """Whether the gate is as it was deployed, and how far its chores lag. Only reads."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import psycopg
@@ -13,6 +13,7 @@ from linkgate.database.tables import NAMES_SQL
 from linkgate.errors import NoDatabase, Refused
 from linkgate.lifecycle import manifest, scripts
 from linkgate.lifecycle.manifest import Drift
+from linkgate.lifecycle.published import Published, count_published
 from linkgate.lifecycle.releases import this_release
 from linkgate.plpython.rules.names import INTERNAL_ROLES, split_table_name
 from linkgate.plpython.rules.policy import parse
@@ -24,6 +25,7 @@ class TableStatus:
     name: str
     state: str  # guarded, detached or gone
     unadopted: int | None  # None where the table cannot be read
+    published: Published | None = None
 
 
 @dataclass
@@ -131,6 +133,14 @@ def _read(connection: Connection, found: Status) -> None:
         found.policy_version = policy["version"]
         _read_audit(connection, found, policy["document"]["gate"]["audit"])
         found.tables = list(_tables(connection, found, policy["document"]["tables"]))
+        if found.same_release and not found.drift:
+            listed = parse(policy["document"]).tables
+            found.tables = [
+                replace(each, published=count_published(connection, listed[each.name]))
+                if each.state == "guarded"
+                else each
+                for each in found.tables
+            ]
 
 
 def _read_certificates(connection: Connection, found: Status) -> None:
@@ -237,6 +247,8 @@ def _warnings(connection: Connection, found: Status, release: dict[str, Any]) ->
             yield f"{table.name} is detached and refuses writes. Run `linkgate attach`."
         elif table.unadopted:
             yield f"{table.name} has rows that the gate has not judged. Run `linkgate adopt`."
+        if table.published and table.published.crowded_records:
+            yield f"{table.name} publishes links that are rivals. Run `linkgate reconcile`."
     for row in _try_query(connection, found, _WITHOUT_ENTITIES):
         yield (
             f"{row['name']} has no view of its entities, as something else had that view's name. "

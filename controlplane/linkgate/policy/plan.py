@@ -1,11 +1,11 @@
 """What deploying a policy would change, found in one read-only snapshot."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache, partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from psycopg.pq import TransactionStatus
@@ -16,8 +16,8 @@ from linkgate.plpython.rules.calibration.scopes import ONE, band_of, scopes_in_f
 from linkgate.plpython.rules.policy import Policy
 from linkgate.plpython.rules.policy.changes import Change, changes
 from linkgate.plpython.rules.verdict import Rules
-from linkgate.policy import cases
-from linkgate.policy.backtest import Backtest, backtest
+from linkgate.policy import cases, conflicts
+from linkgate.policy.backtest import EXAMPLES, Backtest, Side, backtest
 from linkgate.policy.versions import current_audit_warning, current_version, read_version
 
 RECENT = timedelta(days=7)
@@ -33,6 +33,15 @@ class FactorChange:
 
 
 @dataclass(frozen=True)
+class Conflicts:
+    """A deploy removes none of these links. A reconcile does."""
+
+    table: str
+    links: int  # the stored ones that a stored rival beats
+    examples: list[dict[str, Any]]  # each a `key` and its `rival`
+
+
+@dataclass(frozen=True)
 class Plan:
     replaces: int  # the version in force, or 0
     changes: list[Change]
@@ -42,6 +51,7 @@ class Plan:
     factors: list[FactorChange]
     stored: Backtest
     attempts: Backtest
+    conflicts: list[Conflicts] = field(default_factory=list)
 
 
 def plan(
@@ -77,8 +87,8 @@ def _plan(
     preview = scalar(
         connection, "SELECT linkgate._preview_policy(%s)", [json.dumps(policy.document)]
     )
-    before = _rules(current, preview["factors_before"]) if current else None
-    after = _rules(policy, preview["factors_after"])
+    before = _side(connection, current, preview["factors_before"], []) if current else None
+    after = _side(connection, policy, preview["factors_after"], preview["unfit"])
     notes = list(map(_error_text, preview["cautions"]))
 
     def counted(found: Iterable[cases.Case], what: str) -> Iterator[cases.Case]:
@@ -110,11 +120,26 @@ def _plan(
         _factor_changes(current, policy, preview),
         backtest(chain.from_iterable(stored), before, after, is_member),
         backtest(attempts, before, after, is_member),
+        [_conflicts(name, losers) for name, losers in after.losers.items() if losers],
     )
 
 
-def _rules(policy: Policy, factors: list[dict[str, Any]]) -> Rules:
-    return Rules(policy, FactorTable(policy, dict(enumerate(factors))))
+def _side(
+    connection: Connection, policy: Policy, factors: list[dict[str, Any]], unfit: list[str]
+) -> Side:
+    rules = Rules(policy, FactorTable(policy, dict(enumerate(factors))))
+    losers = {
+        name: conflicts.losers(connection, table, rules)
+        for name, table in policy.tables.items()
+        if name not in unfit and cases.can_read(connection, table)
+    }
+    return Side(rules, losers)
+
+
+def _conflicts(table: str, losers: Mapping[str, str]) -> Conflicts:
+    shown = islice(losers.items(), EXAMPLES)
+    examples = [{"key": json.loads(key), "rival": json.loads(rival)} for key, rival in shown]
+    return Conflicts(table, len(losers), examples)
 
 
 def _error_text(error: dict[str, str]) -> str:

@@ -17,23 +17,32 @@ _NEXT_SEALS_SQL = """
     SELECT max(number), (array_agg(hash ORDER BY number DESC))[1], range_agg(event_ids)::text
     FROM next WHERE first_leaf < (SELECT min(first_leaf) FROM next) + %s
 """
-# The claims that these events stage or resolve. Each OFFSET 0 holds a lookup to its index, because
-# the statistics lag behind a bulk load.
+# The claims that these events stage, resolve or open again, as linkgate.db1_links has it. Each
+# OFFSET 0 holds a lookup to its index, because the statistics lag behind a bulk load.
 _CLAIMS_SQL = """
     WITH touched AS (
-        SELECT link_table, link_key, min(id) AS link
+        SELECT link_table, link_key, min(id) AS link, bool_or(kind = 'review') AS reviewed
         FROM unnest(%(ids)s::int8multirange) AS run, LATERAL (
-            SELECT id, kind, link_table, link_key FROM linkgate.lineage
+            SELECT id, kind, link_table, link_key, body FROM linkgate.lineage
             WHERE id >= lower(run) AND id < upper(run) OFFSET 0) AS event
-        WHERE kind IN ('stage', 'application', 'rekey')
+        WHERE CASE kind WHEN 'review' THEN body ->> 'action' IN ('retract', 'reinstate')
+                   ELSE kind IN ('stage', 'application', 'withdrawal', 'rekey') END
           AND (SELECT max(id) FROM linkgate.lineage WHERE kind = 'stage') IS NOT NULL
         GROUP BY link_table, link_key
     ), history AS (
-        SELECT id, kind, min(id) FILTER (WHERE resolves)
-                         OVER (PARTITION BY link ORDER BY id DESC) AS resolved_by
+        SELECT id, kind, reviewed, coalesce(
+            least(min(id) FILTER (WHERE kind = 'application' OR moves_away)
+                      OVER (PARTITION BY link ORDER BY id DESC),
+                  min(id) FILTER (WHERE kind = 'withdrawal')
+                      OVER (PARTITION BY link, matcher ORDER BY id DESC)),
+            CASE kind WHEN 'stage' THEN (
+                SELECT event_id FROM linkgate.retractions
+                WHERE link_table = touched.link_table AND link_key = touched.link_key) END
+        ) AS resolved_by
         FROM touched, LATERAL (
             SELECT id, kind, link_table,
-                   kind = 'application' OR kind = 'rekey' AND body -> 'to' IS NOT NULL AS resolves
+                   CASE WHEN kind IN ('stage', 'withdrawal') THEN body ->> 'matcher' END AS matcher,
+                   CASE kind WHEN 'rekey' THEN body -> 'to' IS NOT NULL END AS moves_away
             FROM linkgate.lineage WHERE link_key = touched.link_key OFFSET 0) AS event
         WHERE event.link_table = touched.link_table
     )
@@ -51,7 +60,8 @@ _CLAIMS_SQL = """
             claimed_tier text, score int4, tier text, level text, evidence json)
         WHERE id = history.id OFFSET 0) AS claim
     WHERE kind = 'stage'
-      AND (%(ids)s::int8multirange @> id OR %(ids)s::int8multirange @> history.resolved_by)
+      AND (reviewed OR %(ids)s::int8multirange @> id
+           OR %(ids)s::int8multirange @> history.resolved_by)
 """
 _COLUMNS = """event_hash, event_id, link_table, link_key, staged_at, reason, matcher, context,
     match_method, claimed_score, claimed_tier, confidence_score, confidence_tier, evidence_level,

@@ -3,8 +3,8 @@
 import re
 
 from ...pg.backend import Backend
-from ...rules.link_keys import literal, quote, spelling
-from ...rules.rivals import SEPARATOR, seat_parts
+from ...rules.link_keys import literal, quote
+from ...rules.rivals import seats_sql
 from ...store import ends, lineage
 from ...store.layout import Layout
 from . import shards
@@ -29,11 +29,12 @@ def finisher(db: Backend, layout: Layout) -> str:
     }
     appended = lineage.appended_sql(fill(db.template("applications"), values), returning="id")
     values["append_applications"] = f"{appended} {lineage.QUEUE_SQL}"
+    types = {name: column.type for name, column in layout.columns.items()}
     for name, links in (
         ("take_inserted_seats", "new_links AS link"),
         ("take_updated_seats", _NEWLY_JUDGED),
     ):
-        seats = values | {"seats": _seats(layout), "links": fill(links, values)}
+        seats = values | {"seats": seats_sql(layout.table, types), "links": fill(links, values)}
         values[name] = fill(db.template("take_seats"), seats) if layout.has_seats else ""
     return fill(db.template("finish"), values)
 
@@ -97,19 +98,6 @@ def _values(layout: Layout) -> dict[str, str]:
     """Each field of the claim stands for its column."""
     columns = {field: layout.field(field) for field in layout.table.columns}
     return columns | {"table": literal(layout.name)}
-
-
-def _seats(layout: Layout) -> str:
-    """As rules.rivals.seats_of spells them."""
-
-    def spelled(kind: str, text: str) -> str:
-        if kind == "word":
-            return literal(text)
-        value = f"concat({spelling(f'link.{quote(text)}', layout.columns[text].type)})"
-        return value if kind == "value" else f"left({value}, greatest(strpos({value}, ':') - 1, 0))"
-
-    seats = (", ".join(spelled(*part) for part in seat) for seat in seat_parts(layout.table))
-    return ", ".join(f"concat_ws(chr({ord(SEPARATOR)}), {seat})" for seat in seats)
 
 
 def _as_text(layout: Layout, field: str) -> str:

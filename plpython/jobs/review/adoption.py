@@ -56,8 +56,8 @@ def _among_rivals(judge: Judge, marks: Marks, decision: Decision) -> Decision:
             if verdict.stands:
                 other = judge.contender(key, (), claim)
                 others += [] if marks.of(judge.key(other)) else [other]
-    if any(rivals.precedes(each, own) for each in others):
-        return decision._replace(verdict=outranked(decision.verdict))
-    if any(each.stored for each in others):
-        return decision._replace(verdict=outranked(decision.verdict, "conflict"))
-    return decision
+    ahead = [each for each in others if rivals.precedes(each, own)]
+    if not (in_the_way := ahead or [each for each in others if each.stored]):
+        return decision
+    verdict = outranked(decision.verdict, "outranked" if ahead else "conflict")
+    return decision._replace(verdict=verdict, rival=judge.key(rivals.strongest(in_the_way)))

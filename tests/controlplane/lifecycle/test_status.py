@@ -4,10 +4,22 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from linkgate.database import connect, scalar
 from linkgate.lifecycle.install import install
+from linkgate.lifecycle.published import Published
 from linkgate.lifecycle.status import status
 from linkgate.plpython.store.layout import finisher_of
 from tests.support.ddl import drift
-from tests.support.links import TABLE, claim, deploy, events, insert, key, upsert
+from tests.support.links import (
+    TABLE,
+    claim,
+    deploy,
+    events,
+    insert,
+    key,
+    on_pair,
+    pair,
+    set_table,
+    upsert,
+)
 from tests.support.tampering import guard_off
 
 EMPTY_TRIGGER = "RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'"
@@ -122,6 +134,23 @@ def test_an_auditor_reads_the_figures(db, role, cli):
     for name in ("drift", "unsealed_events", "seal_lag_seconds", "calibration_lag_seconds"):
         assert samples[f"linkgate_{name}", None] == 0
     assert json.loads(cli("status", "--json").stdout)["policy_version"] == 2
+
+
+def test_it_counts_what_is_published_false_and_in_conflict(db, role, cli):
+    insert(db, pair("a:1", "b:1"), pair("a:1", "b:2"), pair("a:5", "b:5"), pair("a:6", "b:6"))
+    set_table(db, cardinality="one_to_one", dataset="prefix")
+    insert(db, pair("a:3", "b:3"), pair("b:3", "c:3"), pair("c:3", "a:4"), pair("a:5", "b:7", 99))
+    on_pair(db, "record_outcome", "a:6", "b:6", "failure")
+    found = status(role("linkgate_auditor"))
+    assert {each.name: each.published for each in found.tables}[TABLE] == Published(
+        links=6, known_false=1, conflicts=1, crowded_records=1, entity_conflicts=2
+    )
+    assert sum("linkgate reconcile" in warning for warning in found.warnings) == 1
+    row = next(line for line in cli("status").stdout.splitlines() if line.startswith(TABLE))
+    assert row.split()[1:] == ["guarded", "0", "6", "1", "1", "2"]
+    gauges = cli("status", "--prometheus").stdout
+    for name, value in {"published_links": 6, "known_false_links": 1, "conflicts": 1}.items():
+        assert f'linkgate_{name}{{table="{TABLE}"}} {value}.0' in gauges
 
 
 def test_it_warns_when_audit_fell_back(db, role, cli):

@@ -4,6 +4,8 @@ import copy
 import json
 from datetime import UTC, datetime, timedelta
 
+import psycopg
+import pytest
 from psycopg.types.json import Jsonb
 
 from linkgate.database import scalar
@@ -12,8 +14,22 @@ from linkgate.policy.deploy import deploy
 from linkgate.policy.file import to_toml
 from linkgate.policy.plan import plan
 from linkgate.policy.versions import read_version
+from linkgate.review.reconcile import reconcile
 from tests.support import links
-from tests.support.links import ONE_SIGNAL, TABLE, check, claim, insert, key, submit, upsert
+from tests.support.links import (
+    ONE_SIGNAL,
+    TABLE,
+    check,
+    claim,
+    insert,
+    key,
+    on_pair,
+    pair,
+    pair_key,
+    published,
+    submit,
+    upsert,
+)
 
 KEY = ["source_id", "target_id"]
 
@@ -23,6 +39,10 @@ def changed(db, **sections):
     for name, values in sections.items():
         document[name] |= values
     return parse(document)
+
+
+def with_keys(db, **keys):
+    return changed(db, tables={TABLE: read_version(db).document["tables"][TABLE] | keys})
 
 
 def shifts(backtest):
@@ -134,3 +154,61 @@ def test_it_shows_what_guarding_a_table_would_meet(db, role, cli, tmp_path):
     assert (result.exit_code, "To deploy" in result.stdout) == (1, False)
     assert "ADD UNIQUE" in result.stderr
     assert scalar(db, "SELECT count(*) FROM linkgate.guarded_tables") == 3
+
+
+def test_it_counts_the_conflicts_that_a_cardinality_would_meet(db, role, cli, tmp_path):
+    insert(db, pair("a", "x", 70), pair("a", "y", 75), pair("b", "y", 78), pair("c", "z", 60))
+    insert(db, pair("c", "w", 95), pair("d", "v", 55), pair("e", "v", 99), pair("f", "u"))
+    on_pair(db, "record_outcome", "c", "w", "failure")
+    on_pair(db, "confirm", "d", "v")
+    policy = with_keys(db, cardinality="one_to_one")
+    found = plan(role("linkgate_auditor"), policy)
+    (conflicts,) = found.conflicts
+    assert conflicts.examples == [
+        {"key": pair_key("a", "y"), "rival": pair_key("b", "y")},
+        {"key": pair_key("e", "v"), "rival": pair_key("d", "v")},
+    ]
+    outranked = {(tier, "staged (outranked)"): 1 for tier in ("PROBABLE", "VERIFIED")}
+    assert (shifts(found.stored), shifts(found.attempts)) == (outranked, outranked)
+    assert (found.amendment, plan(db, policy, limit=1).conflicts) == (False, [conflicts])
+
+    path = tmp_path / "policy.toml"
+    path.write_text(to_toml(policy.document))
+    text = cli("policy", "plan", path).stdout
+    assert "a stored rival beats 2 of its links" in text
+    assert f"linkgate reconcile --table {TABLE}" in text
+    before = published(db)
+    deploy(db, policy, "as planned")
+    reconcile(db, TABLE, "as planned")
+    assert before - published(db) == {("a", "y"), ("e", "v")}
+
+
+def test_loosening_a_cardinality_is_an_amendment_that_frees_the_outranked(db):
+    links.set_table(db, cardinality="one_to_one")
+    insert(db, pair("a", "x", 75), pair("a", "y", 70), pair("b", "x", 95))
+    assert plan(db, changed(db, gate={"score_drop": 10})).attempts.changed == 0
+    found = plan(db, with_keys(db, cardinality="many_to_one"))
+    assert (found.amendment, found.conflicts) == (True, [])
+    assert shifts(found.attempts) == {("staged (conflict)", "VERIFIED"): 1}
+
+
+def test_the_backtest_knows_of_confirmations_and_of_keeping_the_best(db):
+    links.set_table(db, keep="best")
+    insert(db, pair("a", "x", 90, matcher="one"), pair("b", "y", 60, matcher="one"))
+    on_pair(db, "confirm", "b", "y")
+    upsert(db, pair("a", "x", 85, matcher="two"), pair("b", "y", 30, matcher="one"))
+    assert shifts(plan(db, with_keys(db, keep="latest")).attempts) == {
+        ("recorded (weaker_claim)", "VERIFIED"): 1
+    }
+    standard = read_version(db).document["classes"]["standard"] | {"ceiling": 0.5}
+    lowered = plan(db, changed(db, classes={"standard": standard}))
+    assert shifts(lowered.stored) == {("VERIFIED", "held (score_drop)"): 1}
+
+
+@pytest.mark.parametrize("keys", [{"cardinality": "many_to_one"}, {"symmetric": True}])
+def test_rivals_that_could_lie_on_two_shards_are_refused(db, keys):
+    db.execute("INSERT INTO linkgate.shard VALUES ('east', 0, 2)")
+    (obstacle,) = plan(db, with_keys(db, **keys)).obstacles
+    assert "could lie on different shards" in obstacle
+    with pytest.raises(psycopg.Error, match="could lie on different shards"):
+        links.set_table(db, **keys)

@@ -4,7 +4,7 @@ from linkgate.audit.sealing import seal
 from linkgate.database import connect, records, scalar
 from linkgate.server import temporary_server
 from linkgate.worker.db1 import Delivered, deliver
-from tests.support.links import claim, deploy, insert, upsert
+from tests.support.links import TABLE, claim, deploy, insert, on_pair, pair, set_table, upsert
 from tests.support.servers import SETTINGS, VERSION, temporary_database
 
 SHARED = (
@@ -50,6 +50,33 @@ def test_db1_follows_claims_that_are_replaced_resolved_and_staged_again(db, db1)
     insert(db, claim(2, 20))
     assert run(db, db1) == Delivered(claims=1)
     assert_in_step(db, db1)
+
+
+def test_db1_follows_rivals_and_what_people_say(db, db1):
+    set_table(db, cardinality="one_to_one")
+    db.execute("CREATE TEMP TABLE claimed AS SELECT 'c' AS source_id, 'z' AS target_id")
+    withdraw = f"SELECT linkgate.withdraw('{TABLE}', %s, 'claimed', false)"
+    claims = [pair("a", "x", 80), pair("a", "y", 70), pair("b", "x", 95), pair("c", "z", 30)]
+    for step, waiting in [
+        (lambda: insert(db, *claims), "ay bx cz"),
+        (lambda: insert(db, pair("d", "w", 30, matcher="old")), "ay bx cz dw"),
+        (lambda: db.execute(withdraw, ["another"]), "ay bx cz dw"),
+        (lambda: db.execute(withdraw, ["old"]), "ay bx cz"),
+        (lambda: on_pair(db, "confirm", "a", "y"), "ax bx cz"),
+        (lambda: on_pair(db, "retract", "c", "z"), "ax bx"),
+        (lambda: on_pair(db, "reinstate", "c", "z"), "ax bx cz"),
+        (
+            lambda: db.execute(
+                f"SELECT linkgate.rekey('{TABLE}', 'source_id', 'c', 'e', 'merged')"
+            ),
+            "ax bx ez",
+        ),
+    ]:
+        step()
+        run(db, db1)
+        assert_in_step(db, db1)
+        keys = db1.execute("SELECT link_key FROM linkgate_db1.links")
+        assert sorted("".join(key.values()) for (key,) in keys) == waiting.split()
 
 
 def test_a_claim_that_commits_late_is_not_missed(db, dsn, db1):

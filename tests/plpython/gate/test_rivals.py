@@ -291,7 +291,7 @@ def test_a_cardinality_over_stored_links_removes_none(db):
     assert submit(db, pair("a", "w", 70))["rival"] == pair_key("a", "y")
 
 
-def test_adoption_publishes_no_rivals(db):
+def test_adoption_publishes_no_rivals(db, cli):
     shape = scalar(
         db,
         "SELECT document -> 'tables' -> %s FROM linkgate.policies ORDER BY version DESC",
@@ -300,9 +300,11 @@ def test_adoption_publishes_no_rivals(db):
     deploy(db, tables={TABLE: None})
     insert(db, pair("a", "x", 70), pair("a", "y", 80), pair("b", "y", 90), pair("c", "z", 60))
     deploy(db, tables={TABLE: shape})
+    assert "linkgate reconcile" in cli("adopt", TABLE, "--dry-run").stdout
     foreseen, adopted = (adopt(db, TABLE, dry_run=dry, batch_size=1) for dry in (True, False))
     assert foreseen.links("legacy") == adopted.links("legacy") == 2
     assert published(db) == {("b", "y"), ("c", "z")}
+    assert on_pair(db, "explain", "a", "y", None)["rival"] == pair_key("b", "y")
     assert submit(db, pair("a", "y", 80))["held"]
     assert reconcile(db, TABLE, "adopted").published_after == 3
     assert published(db) == {("a", "x"), ("b", "y"), ("c", "z")}

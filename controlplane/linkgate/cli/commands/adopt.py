@@ -1,5 +1,6 @@
 """`linkgate adopt`."""
 
+import shlex
 from dataclasses import asdict
 
 import click
@@ -44,4 +45,9 @@ def command(table: str, dry_run: bool, batch_size: int, patience: float, as_json
             click.echo(f"Would pass: {passed:,}. Would be legacy: {legacy:,}. Nothing was written.")
         else:
             click.echo(f"Passed: {passed:,}. Legacy, and queued for review: {legacy:,}.")
+        if any(each.detail in ("outranked", "conflict") for each in sweep.counts):
+            click.echo(
+                "Some rows have a rival. After adoption, settle them best first: "
+                f"linkgate reconcile --table {shlex.quote(printable(sweep.table))}"
+            )
     require_complete(sweep)

@@ -10,7 +10,14 @@ from linkgate.cli.audit_options import PATH
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, print_table, printable
 from linkgate.lifecycle.prometheus import exposition
-from linkgate.lifecycle.status import Status, status
+from linkgate.lifecycle.status import Status, TableStatus, status
+
+_PUBLISHED = {
+    "links": "published",
+    "known_false": "known false",
+    "conflicts": "conflicts",
+    "entity_conflicts": "entity conflicts",
+}
 
 
 @click.command("status")
@@ -59,6 +66,11 @@ def command(
         click.get_current_context().exit(1)
 
 
+def _row(table: TableStatus) -> list[object]:
+    figures = (table.published and getattr(table.published, name) for name in _PUBLISHED)
+    return [table.name, table.state, table.unadopted, *figures]
+
+
 def _print(found: Status, has_checkpoints: bool) -> None:
     def lag(count: int | None, what: str, seconds: float | None) -> str:
         if count is None:
@@ -82,8 +94,9 @@ def _print(found: Status, has_checkpoints: bool) -> None:
     )
     if found.tables:
         click.echo()
-        rows = ([table.name, table.state, table.unadopted] for table in found.tables)
-        print_table(["table", "state", "unadopted rows"], rows)
+        print_table(
+            ["table", "state", "unadopted rows", *_PUBLISHED.values()], map(_row, found.tables)
+        )
     for each in found.certificates:
         since = f"\n{each.since.sentence}" if each.since else ""
         click.echo(f"\n{printable(each.certificate.sentence)}{since}")
