@@ -9,7 +9,6 @@ import random
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import astuple, replace
-from itertools import cycle
 
 import psycopg
 from hypothesis import HealthCheck, Phase, note, settings
@@ -73,9 +72,8 @@ ACTIONS = {
 
 
 class RandomSql(RuleBasedStateMachine):
-    def __init__(self, server, template, cardinality, seen):
+    def __init__(self, server, template, seen):
         super().__init__()
-        self.cardinality = cardinality
         self.resources, self.seen = ExitStack(), seen
         self.dsn = self.resources.enter_context(temporary_database(server, template))
         # Two backends, so that each has to notice what the other changed.
@@ -87,7 +85,8 @@ class RandomSql(RuleBasedStateMachine):
         self.chance = random.Random(seed)
         self.statements = Statements(self.model, self.chance)
         self.db.execute(f"ALTER TABLE {TABLE} ADD note text")
-        links.deploy(self.db, **EAGER, tables={TABLE: {"cardinality": self.cardinality}})
+        note(cardinality := self.chance.choice(["one_to_one", "many_to_many"]))
+        links.deploy(self.db, **EAGER, tables={TABLE: {"cardinality": cardinality}})
         for _ in range(4):
             self.deploy()
         self.session()
@@ -312,9 +311,9 @@ class RandomSql(RuleBasedStateMachine):
 
 
 def test_random_sql_does_what_the_rules_say(server, template):
-    seen, cardinalities = Counter(), cycle(["one_to_one", "many_to_many"])
+    seen = Counter()
     run_state_machine_as_test(
-        lambda: RandomSql(server, template, next(cardinalities), seen),
+        lambda: RandomSql(server, template, seen),
         settings=settings(
             max_examples=HISTORIES,
             stateful_step_count=STEPS,
