@@ -49,6 +49,7 @@ def by_copy(db, links):
 
 
 def by_merge(db, links):
+    db.execute("SET enable_hashjoin = off; SET enable_mergejoin = off")  # keeps the rows in order
     values = ", ".join(f"given.{name}" for name in claim())
     db.execute(
         f"""MERGE INTO db2.entity_links AS link USING {SOURCE} AS given

@@ -184,6 +184,9 @@ $$
     _factor_report()                -         -         x         x         x         -
     _finish()                       -         -         -         -         -         -
     _grounds()                      -         -         -         -         -         -
+    _in_words()                     -         -         -         -         -         -
+    _is_known_false()               -         -         -         -         -         -
+    _key_in_words()                 -         -         -         -         -         -
     _hidden_fence()                 -         -         -         -         -         -
     _identities()                   -         -         x         x         x         -
     _is_replicating()               x         x         x         x         x         x
