@@ -14,6 +14,7 @@ from linkgate.review.records import Record, side_by_side
 
 _FAILURES_SHOWN = 20
 _CELL_WIDTH = 60
+_RECORDS_SHOWN = 4
 QUEUED_AGAIN = "stored though a failure, so queued again: retract to remove"
 
 
@@ -37,7 +38,11 @@ def print_item(item: Item) -> None:
         f"on {item['opened_at']:%Y-%m-%d %H:%M %Z}. Latest event: {item['latest_event']}."
     )
     click.echo(f"{why(item)}\n")
-    _print_records(item["records"])
+    rivals = (record for rival in item["rivals"] for record in rival["records"])
+    distinct = {
+        (each["dataset"], each["id"]): each for each in rivals if each not in item["records"]
+    }
+    _print_records([*item["records"], *distinct.values()][:_RECORDS_SHOWN])
     width = 4 if item["held"] else 2
     rows = [
         [name, _short(stored), _short(proposed), "" if stored == proposed else "*"][:width]

@@ -48,6 +48,7 @@ SECTIONS = {
         "adopt": "Judge the rows that it had before it was guarded.",
         "lint": "Find SQL that would weaken or trip the gate.",
         "rename": "Rename or move it, with its history.",
+        "rekey": "Give its records new ids, with their history.",
         "detach": "Allow any DDL on it.",
         "attach": "Put it back under the gate.",
     },

@@ -38,6 +38,12 @@ class Link:
         return self.row is not None and not (self.row["legacy"] or self.known_false)
 
     @property
+    def score(self) -> int | None:
+        """As stored, or else the highest that a matcher's claim has earned."""
+        found = self.row or next(iter(self.claims), None)
+        return found["score"] if found else None
+
+    @property
     def outcomes(self) -> list[Outcome]:
         return outcomes_in(self.history)
 

@@ -1,6 +1,7 @@
 """The two records that a link joins, read where the policy says and with the reviewer's rights."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,6 +23,10 @@ Id = tuple[str, ...]
 _WHOLE = re.compile("-?[0-9]{1,19}")
 _UUID = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _NOT_FOUND = "No record has this id."
+_ACCENT = r"[\u0300-\u036f]"
+_UNACCENTED = f"""
+    CASE WHEN octet_length({{0}}) = length({{0}}) THEN {{0}}
+    ELSE regexp_replace(normalize({{0}}, NFD), '{_ACCENT}', '', 'g') END"""
 
 
 class End(NamedTuple):
@@ -118,10 +123,13 @@ def read_records(connection: Connection, policy: Policy, ends: Iterable[End]) ->
 
 def search_records(connection: Connection, policy: Policy, text: str, limit: int) -> list[Record]:
     """Up to `limit` of each dataset, whose id and fields hold every word of `text`."""
-    found = []
+    found, searched = [], "{0}"
+    if connection.info.parameter_status("server_encoding") == "UTF8":  # normalize() needs it
+        text, searched = re.sub(_ACCENT, "", unicodedata.normalize("NFD", text)), _UNACCENTED
     for name, mapping in policy.records.items():
         columns = ", ".join(f"record.{_name(each)}" for each in (*mapping.id, *mapping.fields))
-        condition = f"WHERE concat_ws(' ', {columns}) ILIKE ALL (%s) LIMIT %s"
+        whole = searched.format(f"concat_ws(' ', {columns})")
+        condition = f"WHERE {whole} ILIKE ALL (%s) LIMIT %s"
         try:
             rows = _select(connection, mapping, condition, [containing(text.split()), limit])
         except _Unreadable:

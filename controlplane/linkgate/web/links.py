@@ -8,6 +8,7 @@ from flask.typing import ResponseReturnValue
 
 from linkgate.review import answers
 from linkgate.review.cases import Case, read_case
+from linkgate.review.lookup import chain_of
 from linkgate.review.records import Key
 from linkgate.review.worklist import reserve, subject_of
 from linkgate.web.access import new_secret
@@ -50,7 +51,8 @@ def show() -> str:
         abort(404, "No matcher has claimed that link.")
     item = case.link.item
     taken = bool(item and not reserve(db(), [subject_of(item)], visit().holder))
-    return ask("link", case, taken=taken, onward=_onward())
+    chain = chain_of(db(), policy(), case.link)
+    return ask("link", case, chain=chain, taken=taken, onward=_onward())
 
 
 @routes.post("/link")

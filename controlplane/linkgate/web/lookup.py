@@ -36,7 +36,7 @@ def record() -> str:
             k for k, ends in zip(keys, shown, strict=True) if any(is_same(r.end, end) for r in ends)
         ]
         if links := read_links(db(), policy(), name, own[:_LISTED]):
-            links.sort(key=lambda link: not link.published)
+            links.sort(key=lambda link: (not link.published, -(link.score or 0)))
             entity = entity_of(db(), policy(), links[0], end) if table.ends else []
             tables.append(
                 {"name": name, "links": links, "entity": entity, "more": len(own) > _LISTED}

@@ -14,6 +14,11 @@ OUTCOMES = {
     "indeterminate": "unsure",
 }
 SAMPLES = {SPOT_CHECK: "Spot check", CERTIFICATE: "Certificate"}
+_KEPT_OUT = {
+    "outranked": "Not published: lost to a rival",
+    "speculative": "Not published: score too low",
+    "weak_evidence": "Not published: weak evidence",
+}
 _EVENTS = {
     "application": "Stored",
     "stage": "Set aside",
@@ -32,6 +37,7 @@ _EVENTS = {
     "unconfirm": "Confirmation taken back",
     "displace": "Gave way to a rival",
     "reconcile": "Reconciled",
+    "rekey": "A record's id was changed",
     "undo": "An answer was undone",
 }
 
@@ -55,7 +61,10 @@ def standing(link: Link) -> str:
         return "Confirmed" if link.confirmed else "Published"
     if link.retracted:
         return "Retracted"
-    return "Known to be false" if link.known_false else "Not published"
+    if link.known_false:
+        return "Known to be false"
+    reasons = (each["reason"] for each in reversed(link.history) if each["kind"] == "stage")
+    return _KEPT_OUT.get(next(reasons, ""), "Not published")
 
 
 def happened(event: Item) -> str:

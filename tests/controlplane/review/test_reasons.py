@@ -94,7 +94,7 @@ def test_show_advises_commands_that_do_what_it_says(db, review, arrange, told, a
 
     shown = review("show", item["id"])
     assert told in " ".join(shown.split())
-    assert "Name Ada Lind 1 Ada Lynd 1 *" in " ".join(shown.split())
+    assert "Name Ada Lind 1 Ada Lynd 1 " in " ".join(shown.split())
     commands = [shlex.split(each) for each in re.findall("linkgate review (.*)", shown)]
     after = advised | {"confirm": CONFIRMED, "retract": None}
     assert {each[0] for each in commands} == after.keys()
@@ -123,6 +123,7 @@ def test_confirm_and_unconfirm(db, review):
     assert (partner(db), stored(db, 3)["confidence_score"]) == (("b:2", 100), 100)
     by_key = ("--table", TABLE, "--key", json.dumps(key(1)), "-m", "why")
     assert "unconfirm" in review("confirm", *by_key, exit_code=1)
+    assert "linkgate explain" in review("approve", *by_key, exit_code=1)
     assert "not confirmed" in review("unconfirm", *by_key, exit_code=1)
     confirmed = review("list", "--confirmed", "--json")
     assert [each["note"] for each in confirmed] == ["In the catalogue"] * 2
@@ -140,6 +141,7 @@ def test_the_keyboard_picks_a_rival_and_confirms(db, review):
     output = review("-m", "looked", input="2c")
 
     assert "[a] approve: stores the strongest rival in this link's place" in output
+    assert "Name Ada Lind 1 Ada Lynd 1 Ada Lynd 2 *" in " ".join(output.split())
     assert "[2] pick b:2 Ada Lynd 2" in output
     assert (partner(db), stored(db, 3)["confidence_score"]) == (("b:2", 100), 100)
     outcomes = [event["body"]["outcome"] for event in events(db, "outcome")]

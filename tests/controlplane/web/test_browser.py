@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from linkgate.audit.verify import verify
 from linkgate.database import connect, scalar
-from tests.support.links import TABLE, claim, events, queue, submit, submit_many
+from tests.support.links import TABLE, claim, deploy, events, queue, submit, submit_many
 
 
 def press(page, key):
@@ -74,6 +74,7 @@ def test_the_queue_with_the_keyboard_alone(db, site, window):
 
 def test_rivals_filters_and_looking_up_on_a_tablet(db, site, window):
     flag(db, 5, 6)
+    db.execute("UPDATE art.b SET title = 'Ada Lŷnd 6' WHERE title = 'Ada Lynd 6'")
     submit(db, claim(1, 85, matcher="m", target_id="b:2"))
     submit(db, claim(1, 95, matcher="m"))
     page = window(
@@ -97,12 +98,29 @@ def test_rivals_filters_and_looking_up_on_a_tablet(db, site, window):
     assert outcomes(db) == {"b:1": "success", "b:2": "failure"}
 
     page.keyboard.press("/")
-    page.keyboard.type("lind 1901")
+    page.keyboard.type("línd 1901")
     press(page, "Enter")
     shows(page, "2 records that are published as one")
     assert page.locator(".spread .tag").all_inner_texts() == ["Confirmed", "Retracted"]
     page.get_by_text("History").first.click()
     expect(page.get_by_text("Judged the same")).to_be_visible()
+
+
+def test_a_chain_shows_its_records_and_the_answers_stay_in_place(db, site, window):
+    deploy(db, tables={TABLE: {"dataset": "prefix", "symmetric": True}})
+    flag(db, 3)
+    links = (("b:1", "c:1"), ("c:1", "a:2"))
+    submit_many(db, [claim(1, 80), *(claim(source_id=a, target_id=b) for a, b in links)])
+    db.execute("SELECT linkgate.queue_entity_conflicts(%s)", [TABLE])
+    page = window(site.url)
+    press(page, "r")
+    place = page.locator(".choice.same").bounding_box()["y"]
+
+    press(page, "s")
+
+    shows(page, "Saved.")
+    assert page.locator(".choice.same").bounding_box()["y"] == place
+    expect(page.locator(".records").last).to_contain_text(re.compile("Ada Lind 1\\s+Ada Lind 2"))
 
 
 def test_two_reviewers_and_an_item_that_changes(db, site, window):

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import fields
@@ -11,7 +12,7 @@ from typing import Any
 import click
 
 from linkgate.cli.options import database, dsn_option, given_dsn, json_option
-from linkgate.cli.output import print_json, progress
+from linkgate.cli.output import print_json, printable, progress
 from linkgate.cli.review_output import print_choices, print_decided, print_item, print_items
 from linkgate.cli.review_pass import Pass
 from linkgate.database.tables import describe
@@ -29,6 +30,10 @@ Command = Callable[..., None]
 _ID = click.IntRange(1, 2**63 - 1)
 _LISTED = 100
 _NOT_OPEN = "It may have been decided already. `linkgate review list` shows what is waiting."
+_NO_ITEM = (
+    "`linkgate explain` tells where that link stands. To `confirm` or `retract` a link that has no "
+    "item, give --table and --key alone."
+)
 
 
 def _key(_context: click.Context, _parameter: click.Parameter, given: str | None) -> str | None:
@@ -172,6 +177,8 @@ def _deciding(action: str, shelf: QueueView, summary: str, example: str) -> None
                 results.append(result)
                 advance(1)
         print_decided(decision, results, as_json)
+        if filters.key and not results:
+            click.echo(_NO_ITEM, err=True)
         if any(each.error for each in results) or (filters.key and not results):
             click.get_current_context().exit(1)
 
@@ -268,6 +275,13 @@ def sample(
     elif not output:
         write_sheet(sys.stdout, guarded, rows)
     click.echo(f"Claims drawn: {len(rows):,}.", err=True)
+    if rows:
+        command = shlex.join(
+            ["linkgate", "outcomes", str(output or "FILE"), "--table", guarded.name]
+        )
+        click.echo(printable(f"Fill in the outcome column, then run `{command}`."), err=True)
+    else:
+        click.echo("Only a claim that has no outcome and is not outranked can be drawn.", err=True)
 
 
 @command.command("serve")
