@@ -1,5 +1,6 @@
 """What SQL calls. There is one Entry in a backend, and it owns the one Gate."""
 
+import gc
 import importlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -12,6 +13,8 @@ from .pg.json_text import to_json
 if TYPE_CHECKING:
     from .gate.gate import Gate
 
+# A batch holds many objects at once, which Python would search for cycles again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _CLIENT_JOBS = {
     **dict.fromkeys(("submit", "submit_many", "check", "ranks"), "clients.links"),
     **dict.fromkeys(("submit_staged", "check_staged", "describe"), "clients.bulk"),
@@ -44,6 +47,8 @@ class Entry:
         module, _, name = job.rpartition(".")
         function = getattr(importlib.import_module(f".jobs.{module}", __package__), name)
         self.db.forget_owners()
+        thresholds = gc.get_threshold()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         try:
             value = function(getattr(self, function.__code__.co_varnames[0]), *arguments)
         except GateError as error:
@@ -53,6 +58,8 @@ class Entry:
             state = sqlstate_of(error)
             fields = GateError(state, str(error), hint or "Nothing was changed.", detail).fields()
             return to_json({"error": fields})
+        finally:
+            gc.set_threshold(*thresholds)
         return to_json({"value": value})
 
     def call_as_client(self, job: str, arguments: list[str | None]) -> str:

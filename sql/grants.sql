@@ -89,7 +89,8 @@ GRANT EXECUTE ON FUNCTION
     linkgate.retract_item, linkgate.spot_check, linkgate.confirm, linkgate.unconfirm,
     linkgate.decide_outcomes, linkgate.plan_reconcile, linkgate.reconcile_batch,
     linkgate.rekey, linkgate.rekey_many,
-    linkgate.reconcile_links, linkgate.queue_entity_conflicts, linkgate._calibrate_to_reconcile
+    linkgate.reconcile_links, linkgate.queue_entity_conflicts, linkgate._calibrate_to_reconcile,
+    linkgate.reconcile_page
 TO linkgate_reviewer, linkgate_admin;
 GRANT EXECUTE ON FUNCTION linkgate.rivals, linkgate._identities
 TO linkgate_reviewer, linkgate_auditor, linkgate_admin;

@@ -138,6 +138,10 @@ class Gate:
         """Inside one of the table's triggers."""
         return self._errands.get((table, self._depth())) if self._errands else None
 
+    def is_ordered_removal(self, table: str, depth: int, place: str) -> bool:
+        errand = self._errands.get((table, depth))
+        return errand is not None and place in errand.places and not self.is_writing(table)
+
     def is_writing(self, table: str) -> bool:
         return bool(self._open[table])
 

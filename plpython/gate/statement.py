@@ -29,6 +29,7 @@ class Errand:
     decide: "Callable[[Statement, Row | None, Row], Row | None] | None" = None  # in place of judge
     removals: set[str] = field(default_factory=set)  # the keys of links that it may delete
     decisions: list[Decision] = field(default_factory=list)  # in place of warnings and errors
+    places: set[str] = field(default_factory=set)  # of those links' rows, if it knows them
 
 
 class Statement:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+PROGRESS = "00L01"  # no error
 BLOCKED = "23L01"  # class 23, which ORMs raise as IntegrityError
 BAD_POLICY = "22L01"
 BAD_ARGUMENT = "22023"

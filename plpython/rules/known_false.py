@@ -48,5 +48,8 @@ class Falsity:
 
     def _latest(self, policy: Policy) -> tuple[int, str | None]:
         """Being unsure of one matcher's claim says nothing against what was found of another's."""
-        found = ((id, outcome_now(policy, body)) for id, body in self._outcomes.values())
-        return max((each for each in found if each[1] != "indeterminate"), default=(0, None))
+        latest: tuple[int, str | None] = (0, None)
+        for id, body in self._outcomes.values():
+            if id > latest[0] and (outcome := outcome_now(policy, body)) != "indeterminate":
+                latest = (id, outcome)
+        return latest

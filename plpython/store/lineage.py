@@ -20,15 +20,15 @@ WHO_SQL = (
     "current_setting('role') AS role, session_user AS login,"
     " current_setting('linkgate.run', true) AS run"
 )
-EVENT_COLUMNS = (
-    "id, (extract(epoch FROM at) * 1000000)::int8 AS micros, kind, link_table, link_key::text,"
-    " body::text, hash"
-)
+MICROS_SQL = "(extract(epoch FROM at) * 1000000)::int8"
+EVENT_COLUMNS = f"id, {MICROS_SQL} AS micros, kind, link_table, link_key::text, body::text, hash"
 _LONGEST_RUN = 200
 # Evidence may hold a number with more digits than Python will read as an integer.
-decode = json.JSONDecoder(
-    parse_int=lambda text: int(text) if len(text) < 99 else float(text)
-).decode
+_MOST_DIGITS = 4000
+_decode_short = json.JSONDecoder().raw_decode
+_decode_long = json.JSONDecoder(
+    parse_int=lambda text: int(text) if len(text) < _MOST_DIGITS else float(text)
+).raw_decode
 
 
 class Event(NamedTuple):
@@ -39,6 +39,10 @@ class Event(NamedTuple):
     key: str | None
     body: dict[str, Any]
     hash: bytes
+
+
+def decode(text: str) -> Any:
+    return (_decode_short if len(text) < _MOST_DIGITS else _decode_long)(text.lstrip())[0]
 
 
 def now() -> int:

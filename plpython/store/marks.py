@@ -52,6 +52,13 @@ class Marks:
             }
 
 
+def marked(db: Backend, table: str, keys: list[str]) -> list[str]:
+    """Those of these keys that are retracted or known false."""
+    is_marked = f"EXISTS ({_SELECT} AND link_key = key::jsonb OFFSET 0)"
+    rows = db.query(f"SELECT key FROM unnest($2) AS key WHERE {is_marked}", table, keys)
+    return [row["key"] for row in rows]
+
+
 def set_retracted(db: Backend, table: str, events: Mapping[str, int]) -> None:
     """`events` has each key's retraction."""
     db.query(

@@ -19,8 +19,10 @@ def item_of(db: Backend, table: str, key: str) -> int | None:
 
 def close(db: Backend, table: str, keys: Iterable[str]) -> list[int]:
     rows = db.query(
-        "DELETE FROM linkgate.review_items"
-        " WHERE link_table = $1 AND link_key = ANY ($2::jsonb[]) RETURNING id",
+        "DELETE FROM linkgate.review_items WHERE id = ANY (ARRAY("
+        " SELECT item.id FROM unnest($2::jsonb[]) AS key, LATERAL ("
+        "  SELECT id FROM linkgate.review_items WHERE link_table = $1 AND link_key = key"
+        "  OFFSET 0) AS item)) RETURNING id",
         table,
         list(keys),
     )

@@ -9,6 +9,7 @@ from ..pg.errors import CANNOT_REVIEW, GateError
 from ..pg.json_text import to_json
 from ..rules.link_keys import quote
 from .layout import Layout, read_columns
+from .pages import PLACE_SQL
 
 T = TypeVar("T")
 
@@ -42,13 +43,15 @@ def as_table_owner(db: Backend, layout: Layout, task: Callable[[], T]) -> T:
             db.query("DISCARD PLANS")
 
 
-def read(db: Backend, layout: Layout, keys: Iterable[str], lock: bool = False) -> dict[str, Row]:
+def read(
+    db: Backend, layout: Layout, keys: Iterable[str], lock: bool = False, columns: str = "*"
+) -> dict[str, Row]:
     """The rows of those links that are stored, by key as given."""
     given = sorted(keys)
     select = (
         f'SELECT link.*, "linkgate place" FROM pg_catalog.unnest($1::pg_catalog.jsonb[])'
         f' WITH ORDINALITY AS wanted ({_KEY}, "linkgate place"), LATERAL ('
-        f" SELECT * FROM {layout.sql_name} WHERE {layout.has_key_sql(_KEY)}"
+        f" SELECT {columns} FROM {layout.sql_name} WHERE {layout.has_key_sql(_KEY)}"
         f" {'FOR NO KEY UPDATE' if lock else 'OFFSET 0'}) AS link"
     )
     rows = layout.as_owner(db, lambda: db.query_once(select, given)) if given else []
@@ -58,6 +61,12 @@ def read(db: Backend, layout: Layout, keys: Iterable[str], lock: bool = False) -
 def lock(db: Backend, layout: Layout, keys: Iterable[str]) -> dict[str, Row]:
     """Writers lock a row before its review item, and so must every caller."""
     return read(db, layout, keys, lock=True)
+
+
+def places(db: Backend, layout: Layout, keys: Iterable[str]) -> dict[str, str]:
+    """Lock those that are stored, and say where each row lies."""
+    rows = read(db, layout, keys, lock=True, columns=f"{PLACE_SQL} AS place")
+    return {key: row["place"] for key, row in rows.items()}
 
 
 def differing(db: Backend, layout: Layout, key: str, values: Row) -> list[str]:
@@ -92,7 +101,7 @@ def update(db: Backend, layout: Layout, links: Mapping[str, Row]) -> None:
 def flag(db: Backend, layout: Layout, keys: Iterable[str]) -> list[str]:
     """Flag those that are stored, and return them. The finish trigger opens any missing item."""
     column = layout.table.columns["requires_review"]
-    rows = lock(db, layout, keys)
+    rows = places(db, layout, keys)
     update(db, layout, {key: {column: True} for key in rows})
     return list(rows)
 

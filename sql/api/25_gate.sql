@@ -97,12 +97,21 @@ BEGIN
 END
 $$;
 
+-- The short way through _delete, for a removal that a reviewer's job has logged.
+CREATE OR REPLACE FUNCTION linkgate._is_ordered_removal(link_table text, depth integer, place text)
+RETURNS boolean LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $python$
+return @entry@.gate.is_ordered_removal(link_table, depth, place)
+$python$;
+
 CREATE OR REPLACE FUNCTION linkgate._delete() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     link_key jsonb;
     link_version bigint;
 BEGIN
+    IF linkgate._is_ordered_removal(TG_ARGV[0], pg_trigger_depth(), concat(OLD.tableoid, OLD.ctid)) THEN
+        RETURN OLD;
+    END IF;
     EXECUTE TG_ARGV[1] INTO link_key, link_version USING OLD;
     PERFORM linkgate._run('review.deletes.before_delete', TG_ARGV[0], link_key::text, link_version::text);
     RETURN OLD;

@@ -1,17 +1,19 @@
 """Brings a table's published links up to date with its claims, outcomes and factors."""
 
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from psycopg.errors import Diagnostic
 
 from linkgate.database import Connection, scalar
 from linkgate.database.tables import describe
 from linkgate.database.transactions import transact
+from linkgate.plpython.pg.errors import PROGRESS
 
 BATCH_SIZE = 1000
 # Writers can keep overtaking a plan. What is left after these is reported.
-_PLANS = 3
+_TURNS = 3
 _WHY = {
     ("added", "outranked"): "its rival is gone or weaker now",
     ("added", "conflict"): "it is stronger than its stored rival",
@@ -67,48 +69,83 @@ def reconcile(
     table: str,
     note: str | None = None,
     batch_size: int = BATCH_SIZE,
-    advance: Callable[[int], None] = lambda steps: None,
+    advance: Callable[[int], None] = lambda links: None,
+    advance_plan: Callable[[int], None] = lambda links: None,
 ) -> Reconciled:
     """Calibrates, and says what would change. Given a note, it makes those changes.
 
     Each batch commits by itself, and a run that was cut short is finished by running it again.
     """
     found = describe(connection, table)
-
-    def call(function: str, *arguments: object) -> Any:
-        return transact(
-            connection, lambda: scalar(connection, f"SELECT linkgate.{function}", arguments)
-        )
-
-    cycles = call("_calibrate_to_reconcile()")["cycles"]
-    plan = call("plan_reconcile(%s::oid, %s)", found.oid, note is not None)
-    result = Reconciled(found.name, note is not None, len(cycles), plan["published"])
-    planned = {(each["change"], each["why"]): Change(**each) for each in plan["changes"]}
-    counts = Counter({kind: each.links for kind, each in planned.items() if note is None})
-    for turn in range(_PLANS if note is not None else 0):
-        if turn:
-            call("plan_reconcile(%s::oid, true)", found.oid)
-        result.overtaken, result.refused, result.refusals = 0, 0, []
-        done = False
-        while not done:
-            batch = call("reconcile_batch(%s::oid, %s, %s)", found.oid, note, batch_size)
-            counts.update({(c["change"], c["why"]): c["links"] for c in batch["changes"]})
-            result.overtaken += batch["overtaken"]
-            result.refused += batch["refused"]
-            result.refusals = result.refusals or batch["refusals"]
-            done = batch["done"]
-            advance(batch["steps"])
-        if not result.overtaken:
+    job = _Job(connection, found.oid, note, batch_size, advance, advance_plan)
+    cycles = job.call("_calibrate_to_reconcile()")["cycles"]
+    result = Reconciled(found.name, note is not None, len(cycles), 0)
+    changes: dict[tuple[str, str], Change] = {}
+    has_rivals = found.cardinality != "many_to_many" or bool(found.mirror)
+    for turn in range(_TURNS):
+        result.overtaken, result.refused, result.refusals, has_removed = 0, 0, [], False
+        for part in [job.plan()] if note is None else job.planned() if has_rivals else job.pages():
+            result.published_before += 0 if turn else part.get("published", 0)
+            result.overtaken += part.get("overtaken", 0)
+            result.refused += part.get("refused", 0)
+            result.refusals = result.refusals or part.get("refusals", [])
+            for each in (Change(**each) for each in part["changes"]):
+                first = changes.get((each.change, each.why), replace(each, links=0))
+                changes[each.change, each.why] = replace(first, links=first.links + each.links)
+                has_removed |= each.change == "removed"
+        # A constraint of the table's own may have refused a link for one that went later.
+        if not (result.overtaken or (result.refused and has_removed)):
             break
     if note is not None:
-        result.entity_conflicts = call("queue_entity_conflicts(%s::oid)", found.oid)
+        result.entity_conflicts = job.call("queue_entity_conflicts(%s::oid)", found.oid)
 
-    for kind, links in sorted(counts.items()):
-        seen = planned.get(kind)
-        result.changes.append(Change(*kind, links, *((seen.example, seen.rival) if seen else ())))
+    result.changes = [changes[kind] for kind in sorted(changes)]
     # Those two were stored, but not published.
-    hidden = sum(counts["removed", why] for why in ("known_false", "legacy"))
+    unpublished = (("removed", "known_false"), ("removed", "legacy"))
+    hidden = sum(changes[kind].links for kind in unpublished if kind in changes)
     result.published_after = (
         result.published_before + result.links("added") - result.links("removed") + hidden
     )
     return result
+
+
+@dataclass
+class _Job:
+    connection: Connection
+    oid: int
+    note: str | None
+    batch_size: int
+    advance: Callable[[int], None]
+    advance_plan: Callable[[int], None]
+
+    def call(self, function: str, *arguments: object) -> Any:
+        query = f"SELECT linkgate.{function}"
+        return transact(self.connection, lambda: scalar(self.connection, query, arguments))
+
+    def plan(self) -> Any:
+        def hear(notice: Diagnostic) -> None:
+            if notice.sqlstate == PROGRESS:
+                self.advance_plan(int(notice.message_detail or 0))
+
+        self.connection.add_notice_handler(hear)
+        try:
+            return self.call("plan_reconcile(%s::oid, %s, true)", self.oid, self.note is not None)
+        finally:
+            self.connection.remove_notice_handler(hear)
+
+    def planned(self) -> Iterator[Any]:
+        yield self.plan() | {"changes": []}
+        batch = {"done": False}
+        while not batch["done"]:
+            call = "reconcile_batch(%s::oid, %s, %s)"
+            yield (batch := self.call(call, self.oid, self.note, self.batch_size))
+            self.advance(batch["steps"])
+
+    def pages(self) -> Iterator[Any]:
+        after = None
+        while True:
+            call = "reconcile_page(%s::oid, %s, %s, %s)"
+            yield (page := self.call(call, self.oid, self.note, self.batch_size, after))
+            self.advance(page["links"])
+            if not (after := page["next"]):
+                return

@@ -132,7 +132,8 @@ class Edits:
         if self._retractions:
             events = {key: ids[place] for key, place in self._retractions.items()}
             marks.set_retracted(db, layout.name, events)
-        with gate.running(layout.name, Errand(self._decide, self._removals)):
+        places = set(stored_links.places(db, layout, self._removals).values())
+        with gate.running(layout.name, Errand(self._decide, self._removals, places=places)):
             stored_links.delete(db, layout, self._removals)
             gate.audit.add_transactional(*self._attempts)
             stored_links.update(db, layout, self._updates)

@@ -37,6 +37,28 @@ def read(judge: Judge, keys: Iterable[str], lock: bool = False) -> dict[str, Lin
     return {key: Link(key, rows.get(key), told[key]) for key in given}
 
 
+def read_listed(judge: Judge, keys: Iterable[str]) -> list[Link]:
+    """By keys from the lineage. One of the table's former shape names no link."""
+    layout, size = judge.layout, len(judge.layout.table.key)
+    spelled = (layout.key_text(key) for key in map(lineage.decode, keys) if len(key) == size)
+    return list(read(judge, filter(None, spelled)).values())
+
+
+def lock(judge: Judge, given: list[Link]) -> dict[str, Link]:
+    """Lock links that have been read. Returns those that have changed since, as they are now."""
+    if not (keys := [link.key for link in given]):
+        return {}
+    stories.lock(judge.db, judge.name, keys)
+    rows = stored_links.lock(judge.db, judge.layout, keys)
+    lengths = stories.lengths(judge.db, judge.name, keys)
+    changed = (
+        link.key
+        for link, length in zip(given, lengths, strict=True)
+        if length != len(link.story.events) or rows.get(link.key) != link.row
+    )
+    return read(judge, changed)
+
+
 def sent_rows(judge: Judge, claims: Mapping[str, tuple[Link, Told]]) -> dict[str, Row]:
     """For links that are not stored, the row that came with each claim, or else the latest known.
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ...gate.judge import Judge
 from ...rules import rivals
 from ...rules.claims import Claim
+from ...rules.evidence.reader import total_weight
 from ...rules.known_false import FAILED_OUTCOME
 from ...rules.rivals import Contender
 from ...rules.stories import RESCORING_CAUSES, Story, Told
@@ -40,6 +41,7 @@ class Offers:
         self._published = bool(link.row and judge.rows.has_verdict(link.row))
         self._unconfirmed = unconfirmed
         self.is_false = bool(link.story.falsity.since(judge.rules.policy))
+        self.is_published = self._published and not self.is_false
         # A row that is not adopted, or failed for another reason than rivals, is left to a person.
         self._takes_part = self._published or (
             _legacy_reason(link.story) in ("outranked", "conflict", "speculative")
@@ -127,10 +129,11 @@ class Offers:
             if row and event is None and _was_vouched_for(story, verdict):
                 verdict = vouched_for(verdict)
             if verdict.step:
-                contender = judge.contender(self._key, self.seats, claim)
-                offers.append(
-                    Offer(claim, verdict, event, contender._replace(stored=self._published))
-                )
+                # Exact sums are slow, and settle only ties.
+                weight = total_weight(claim.evidence) if self.seats or len(claims) > 1 else 0
+                strength = (claim.score, weight, verdict.step.score, self._published)
+                contender = Contender(self._key, self.seats, claim.matcher, *strength)
+                offers.append(Offer(claim, verdict, event, contender))
         return offers
 
     def _is_stored(self, own: Offer) -> bool:

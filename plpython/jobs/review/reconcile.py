@@ -1,16 +1,16 @@
 """Brings a table to what its claims, outcomes and today's factors say, as the calling reviewer."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable
 from time import time
 from typing import Any
 
 from ...gate.gate import Gate
 from ...gate.judge import Judge
-from ...pg.errors import BAD_ARGUMENT, RETRY, GateError, required, sqlstate_of
+from ...pg.errors import BAD_ARGUMENT, PROGRESS, RETRY, GateError, required, sqlstate_of
 from ...pg.json_text import to_json
 from ...rules.verdict import PASS
+from ...store import stories
 from ...store.layout import Key, canonical_key
 from . import links, planning, seating
 from .edits import Edits
@@ -18,7 +18,6 @@ from .links import Link
 from .offers import CLOSED, Offers, Step
 
 _LARGEST_BATCH = 100_000
-_STEPS_IN_A_WRITE = 10_000
 _FAILURES_SHOWN = 5
 # SQLSTATE classes of a table's own constraints and triggers, which may object to one link.
 _A_LINKS_FAULT = ("22", "23", "27", "P0", "LG007")
@@ -28,37 +27,57 @@ _TAKE_SQL = """
     RETURNING place, link_key::text, last_event, rival::text
 """
 
+_KEEP_SQL = """
+    INSERT INTO linkgate.reconcile_steps SELECT $1, $2 + place, key::jsonb, last_event, rival::jsonb
+    FROM unnest($3, $4, $5) WITH ORDINALITY AS step (key, last_event, rival, place)
+"""
+
 _Work = tuple[Offers, Step, Key | None]
 
 
-def plan(gate: Gate, table: str | None, keep: str | None) -> dict[str, Any]:
-    db, judge = gate.db, gate.judge_of(table)
+def plan(gate: Gate, table: str | None, keep: str | None, progress: str | None) -> dict[str, Any]:
+    db, judge, tally = gate.db, gate.judge_of(table), _Tally()
+
+    def advance(links: int) -> None:
+        if progress == "true":
+            db.plpy.info("linkgate: read more links", detail=str(links), sqlstate=PROGRESS)
+
     if keep == "true":
         db.lock(f"reconcile {judge.name}")
-    found = planning.of_table(judge)
-    if keep == "true":
         db.query("DELETE FROM linkgate.reconcile_steps WHERE link_table = $1", judge.name)
-        for start in range(0, len(found.steps), _STEPS_IN_A_WRITE):
-            steps = found.steps[start : start + _STEPS_IN_A_WRITE]
-            db.query(
-                "INSERT INTO linkgate.reconcile_steps"
-                " SELECT $1, $2 + place, key::jsonb, last_event, rival::jsonb"
-                " FROM unnest($3, $4, $5) WITH ORDINALITY AS step (key, last_event, rival, place)",
-                judge.name,
-                start,
-                [step.key for step in steps],
-                [step.last_event for step in steps],
-                [step.rival and to_json(step.rival) for step in steps],
-            )
-        found.write_seats()
-    return found.summary()
+    with planning.plan(judge, planning.pages(judge, advance)) as found:
+        for steps in found.steps():
+            if keep == "true":
+                _, _, *columns = map(list, zip(*steps, strict=True))
+                db.query(_KEEP_SQL, judge.name, tally.total, *columns)
+            for change, why, key, _, rival in steps:
+                tally.add(change, why, key, rival)
+        if keep == "true":
+            found.write_seats()
+    return {"published": found.published, "steps": tally.total, "changes": tally.changes()}
+
+
+def page(
+    gate: Gate, table: str | None, note: str | None, size: str | None, after: str | None
+) -> dict[str, Any]:
+    """Where no link has rivals, each is planned and changed in one reading."""
+    db, note, limit = gate.db, required(note, "note"), _batch_size(size)
+    judge = gate.judge_of(table)
+    if judge.layout.has_seats:
+        message = f"links in {judge.layout.table.name} can be rivals, so they need a plan"
+        raise GateError(BAD_ARGUMENT, message, "Run `linkgate reconcile` again.")
+    keys, following = stories.walk(db, judge.name, planning.KINDS, after, limit)
+    work, published = _alone(judge, links.read_listed(judge, keys))
+    changed = links.lock(judge, [offers.link for offers, _, _ in work])
+    work = [each for each in work if each[0].link.key not in changed]
+    run = _Run(gate, judge, note)
+    run.take(work + _alone(judge, list(changed.values()))[0])
+    return run.result() | {"links": len(keys), "published": published, "next": following}
 
 
 def batch(gate: Gate, table: str | None, note: str | None, size: str | None) -> dict[str, Any]:
     """Take the next steps of the kept plan. One whose link has changed since is passed over."""
-    db, note, limit = gate.db, required(note, "note"), int(size or 0)
-    if not 1 <= limit <= _LARGEST_BATCH:
-        raise GateError(BAD_ARGUMENT, "batch_size is out of range", f"Give 1 to {_LARGEST_BATCH}.")
+    db, note, limit = gate.db, required(note, "note"), _batch_size(size)
     db.lock(f"reconcile {gate.judge_of(table).name}")
     judge = gate.judge_of(table)
     rows = sorted(tuple(row.values()) for row in db.query(_TAKE_SQL, judge.name, limit))
@@ -90,33 +109,64 @@ def settle(
     rivals = seating.standing_rivals(judge, found.values(), take_seats=True)
     others = {to_json(judge.key(each)) for standing in rivals.values() for each in standing}
     found |= links.read(judge, others - found.keys(), lock=True)
-    planned = planning.Plan(judge, [list(found.values())], unconfirmed)
-    chosen = [found[step.key] for step in planned.steps]
     run = _Run(gate, judge, note)
-    run.take(_work(judge, chosen, {step.key: step.rival for step in planned.steps}, unconfirmed))
-    planned.write_seats()
+    with planning.plan(judge, [list(found.values())], unconfirmed) as planned:
+        steps = {s.key: s.rival and json.loads(s.rival) for part in planned.steps() for s in part}
+        run.take(_work(judge, [found[key] for key in steps], steps, unconfirmed))
+        planned.write_seats()
     return run.result()
 
 
+def _batch_size(given: str | None) -> int:
+    if not 1 <= (size := int(given or 0)) <= _LARGEST_BATCH:
+        raise GateError(BAD_ARGUMENT, "batch_size is out of range", f"Give 1 to {_LARGEST_BATCH}.")
+    return size
+
+
+def _offers(judge: Judge, given: list[Link], unconfirmed: str = "") -> list[Offers]:
+    identities, now = links.identities(judge, given), time()
+    return [Offers(judge, e, identities.get(e.key), now, e.key == unconfirmed) for e in given]
+
+
 def _work(
-    judge: Judge, chosen: list[Link], rivals: dict[str, Key | None], unconfirmed: str = ""
+    judge: Judge, chosen: list[Link], rivals: dict[str, Any], unconfirmed: str = ""
 ) -> list[_Work]:
-    identities, now = links.identities(judge, chosen), time()
-    offers = (
-        Offers(judge, link, identities.get(link.key), now, link.key == unconfirmed)
-        for link in chosen
-    )
     return [
         (each, step, rivals[each.link.key])
-        for each in offers
+        for each in _offers(judge, chosen, unconfirmed)
         if (step := each.step(rivals[each.link.key]))
     ]
+
+
+def _alone(judge: Judge, given: list[Link]) -> tuple[list[_Work], int]:
+    """The steps of links that have no rivals, and how many of the links are published."""
+    offers = _offers(judge, given)
+    work: list[_Work] = [(each, step, None) for each in offers if (step := each.step(None))]
+    return work, sum(each.is_published for each in offers)
+
+
+class _Tally:
+    """Counts steps by change and reason. The first of each is its example."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self._changes: dict[tuple[str, str], dict[str, Any]] = {}
+
+    def add(self, change: str, why: str, key: str, rival: str | None) -> None:
+        if (change, why) not in self._changes:
+            example = {"example": json.loads(key), "rival": rival and json.loads(rival)}
+            self._changes[change, why] = {"change": change, "why": why, "links": 0, **example}
+        self._changes[change, why]["links"] += 1
+        self.total += 1
+
+    def changes(self) -> list[dict[str, Any]]:
+        return [self._changes[kind] for kind in sorted(self._changes)]
 
 
 class _Run:
     def __init__(self, gate: Gate, judge: Judge, note: str) -> None:
         self._gate, self._judge, self._note = gate, judge, note
-        self._counts: Counter[tuple[str, str]] = Counter()
+        self._tally = _Tally()
         self._failures: list[dict[str, Any]] = []
         self.overtaken = 0
 
@@ -140,14 +190,12 @@ class _Run:
             else:
                 self._failures.append({"key": json.loads(work[0][0].link.key), "error": str(error)})
         else:
-            self._counts.update(step[:2] for _, step, _ in work)
+            for offers, (change, why, _), rival in work:
+                self._tally.add(change, why, offers.link.key, to_json(rival) if rival else None)
 
     def result(self) -> dict[str, Any]:
         return {
-            "changes": [
-                {"change": change, "why": why, "links": count}
-                for (change, why), count in sorted(self._counts.items())
-            ],
+            "changes": self._tally.changes(),
             "overtaken": self.overtaken,
             "refused": len(self._failures),
             "refusals": self._failures[:_FAILURES_SHOWN],

@@ -179,7 +179,7 @@ class Policy:
     records: dict[str, Records] = field(default_factory=dict)
 
     def outcome_of(self, word: str) -> str | None:
-        return self.outcomes.get(normalise(word))
+        return self.outcomes.get(word) or self.outcomes.get(normalise(word))
 
     def unsourced_of(self, matcher: str) -> str:
         declared = self.matchers.get(matcher)

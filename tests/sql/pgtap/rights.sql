@@ -138,6 +138,7 @@ $$
     decide_outcomes()               -         -         x         -         x         -
     plan_reconcile()                -         -         x         -         x         -
     reconcile_batch()               -         -         x         -         x         -
+    reconcile_page()                -         -         x         -         x         -
     reconcile_links()               -         -         x         -         x         -
     queue_entity_conflicts()        -         -         x         -         x         -
     reinstate()                     -         -         x         -         x         -
@@ -176,6 +177,7 @@ $$
     _call_as_client()               x         x         x         x         x         x
     _certificate()                  -         -         x         x         x         -
     _cascading()                    x         x         x         x         x         x
+    _is_ordered_removal()           -         -         -         -         -         -
     _delete()                       -         -         -         -         -         -
     _detached()                     -         -         -         -         -         -
     _dropped()                      -         -         -         -         -         -

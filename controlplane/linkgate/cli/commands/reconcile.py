@@ -40,7 +40,9 @@ def command(table: str, applying: bool, note: str | None, batch_size: int, as_js
     if applying and not (note and note.strip()):
         raise click.UsageError("--apply needs a note for the lineage: add -m NOTE.")
     with progress(f"Reconciling {printable(table)}") as advance:
-        done = reconcile(database(), table, note if applying else None, batch_size, advance)
+        done = reconcile(
+            database(), table, note if applying else None, batch_size, advance, advance
+        )
     if as_json:
         totals = {change: done.links(change) for change in ("added", "removed", "moved")}
         print_json(asdict(done) | totals)

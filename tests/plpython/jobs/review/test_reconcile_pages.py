@@ -1,0 +1,84 @@
+"""Where no link has rivals, a reconcile reads each link once and needs no plan."""
+
+from concurrent.futures import ThreadPoolExecutor
+from time import sleep
+
+import psycopg
+import pytest
+
+from linkgate.database import connect, scalar
+from linkgate.review.reconcile import reconcile
+from tests.support.links import (
+    TABLE,
+    db1,
+    insert,
+    on_pair,
+    pair,
+    published,
+    set_factor,
+    set_table,
+    upsert,
+)
+
+pytestmark = pytest.mark.usefixtures("verified")
+
+
+def state(db):
+    rows = db.execute(f"SELECT xmin::text, xmax::text FROM {TABLE} ORDER BY id").fetchall()
+    return scalar(db, "SELECT max(id) FROM linkgate.lineage"), rows
+
+
+@pytest.mark.parametrize("batch_size", [1, 5, 1000])
+def test_it_does_what_it_foresaw_and_visits_each_link_once(db, batch_size):
+    links = [pair(f"s{n}", "t", score) for n, score in enumerate([100, 85, 55, 30] * 3)]
+    insert(db, *links[:6])
+    db.execute("SELECT setval('linkgate.event_ids', nextval('linkgate.event_ids') + 1000000000)")
+    upsert(db, pair("s0", "t", 99), *links[6:])
+    on_pair(db, "record_outcome", "s4", "t", "failure")
+    set_factor(db, 0.9)
+    planned, visited = [], []
+
+    foreseen = reconcile(db, TABLE, advance_plan=planned.append)
+    done = reconcile(db, TABLE, "nightly", batch_size, visited.append)
+
+    assert sum(planned) == sum(visited) == 12
+    assert done.changes == foreseen.changes
+    assert [done.links(each) for each in ("rescored", "moved", "removed")] == [2, 3, 4]
+    assert (done.published_before, done.published_after, len(published(db))) == (8, 5, 5)
+    before = state(db)
+    assert (reconcile(db, TABLE, "again").changes, state(db)) == ([], before)
+
+
+def test_a_link_that_changes_before_it_is_locked_is_read_again(db, dsn):
+    insert(db, pair("a", "x", 55), pair("b", "y", 55))
+    set_factor(db, 0.9)
+    with connect(dsn) as writer, connect(dsn) as reviewer, ThreadPoolExecutor(1) as pool:
+        with writer.transaction():
+            upsert(writer, pair("a", "x", 90))
+            running = pool.submit(reconcile, reviewer, TABLE, "nightly")
+            blockers, pid = "SELECT pg_blocking_pids(%s)", reviewer.info.backend_pid
+            while not (running.done() or scalar(db, blockers, [pid])):
+                sleep(0.01)
+        assert running.result().links("removed") == 1
+    assert (published(db), db1(db)) == ({("a", "x")}, {("b", "y"): "speculative"})
+
+
+def test_a_link_may_need_one_on_a_later_page_to_go_first(db):
+    db.execute(f"ALTER TABLE {TABLE} ADD UNIQUE (source_id)")
+    insert(db, pair("a", "x"))
+    on_pair(db, "retract", "a", "x")
+    on_pair(db, "reinstate", "a", "x")
+    insert(db, pair("a", "y"))
+    on_pair(db, "record_outcome", "a", "y", "failure")
+
+    assert reconcile(db, TABLE, "nightly", batch_size=1).refused == 0
+    assert published(db) == {("a", "x")}
+
+
+def test_pages_refuse_a_bad_place_and_a_table_with_rivals(db):
+    call = "SELECT linkgate.reconcile_page(%s, 'nightly', after => %s)"
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="no place"):
+        db.execute(call, [TABLE, "7"])
+    set_table(db, symmetric=True)
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="need a plan"):
+        db.execute(call, [TABLE, None])
