@@ -1,10 +1,11 @@
-"""The three things that a write benchmark compares, and the synthetic claims that it sends them."""
+"""The things that a write benchmark compares, and the synthetic claims that it sends them."""
 
 import json
 import random
 import secrets
 import subprocess
 import sys
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -15,9 +16,13 @@ from linkgate.database import Connection, connect
 from linkgate.lifecycle.install import install
 from linkgate.lifecycle.starter import starter_sql
 from linkgate.plpython.rules.claims import METHODS, tier_of
+from linkgate.plpython.rules.policy import parse
+from linkgate.policy.deploy import deploy
+from linkgate.policy.file import starter_policy
 from linkgate.server import Server
 
 NO_TRIGGER, BASELINE, LINKGATE = CONTENDERS = ("no trigger", "baseline", "linkgate")
+ONE_TO_ONE = "linkgate, one_to_one"
 COLUMNS = (
     "source_id, target_id, confidence_score, confidence_tier, evidence, match_method,"
     " last_reviewed, requires_review, matcher"
@@ -132,10 +137,14 @@ def database(server: Server, contender: str) -> Iterator[str]:
         admin.execute(f"CREATE DATABASE {name}")
         try:
             with connect(server.dsn(dbname=name)) as connection:
-                if contender == LINKGATE:
+                if contender in (LINKGATE, ONE_TO_ONE):
                     install(connection, starter=True)
                 else:
                     connection.execute(starter_sql().encode())
+                if contender == ONE_TO_ONE:
+                    document = tomllib.loads(starter_policy())
+                    document["tables"][TABLE]["cardinality"] = "one_to_one"
+                    deploy(connection, parse(document), "One link for a record")
                 if contender == BASELINE:
                     connection.execute(Path(__file__).with_name("baseline.sql").read_text())
             yield server.dsn(dbname=name)

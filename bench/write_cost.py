@@ -17,6 +17,7 @@ import psutil
 from bench.contenders import (
     BASELINE,
     LINKGATE,
+    ONE_TO_ONE,
     SETTINGS,
     Statement,
     compile_triggers,
@@ -72,6 +73,7 @@ def main(pythons: tuple[str, ...], rows: int, rounds: int, only: str) -> None:
     with ExitStack() as stack:
         entrants = [(stack.enter_context(server_with(DEFAULT_PYTHON)), BASELINE)]
         entrants += [(stack.enter_context(server_with(python)), LINKGATE) for python in pythons]
+        entrants.append((entrants[1][0], ONE_TO_ONE))
         for statement in (each for each in statements(rows) if only in each.name):
             races = [race(entrants, statement) for _ in range(rounds)]
             line = [statement.name, f"{median(each[0] for each in races) * 1e6 / rows:.0f}"]
@@ -79,7 +81,7 @@ def main(pythons: tuple[str, ...], rows: int, rounds: int, only: str) -> None:
                 ratios = [each[0] / each[place] for each in races]
                 line.append(f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
             lines.append(line)
-    print_table(["Rows for the same CPU time", "baseline µs a row", *pythons], lines)
+    print_table(["Rows for the same CPU time", "baseline µs a row", *pythons, "one_to_one"], lines)
 
 
 if __name__ == "__main__":

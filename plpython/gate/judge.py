@@ -29,6 +29,7 @@ class Judge:
         self._roles = {name: m.roles for name, m in rules.policy.matchers.items() if m.roles}
         self._has_raw_json = layout.columns[self.column["evidence"]].type == "json"
         self._identity, self._is_symmetric = layout.table.identity, layout.table.symmetric
+        self._limits = rules.policy.gate
         self._keeps_best = layout.table.keep == "best"
         self._reviewed, self._flag = self.column["last_reviewed"], self.column["requires_review"]
         # Keys and weights vary without end, but verdicts repeat.
@@ -49,9 +50,11 @@ class Judge:
         """
         score, tier, evidence, method, matcher, context = claim
         errors = field_errors(score, tier, method, matcher, context)
-        errors += weighing.errors
-        limits = self.rules.policy.gate if writer else None
-        errors += age_errors(unix_seconds(row[self._reviewed]), now, limits)
+        if weighing.errors:
+            errors += weighing.errors
+        reviewed = unix_seconds(row[self._reviewed])
+        if reviewed is None or not 0 <= now - reviewed <= self._limits.max_claim_age:
+            errors += age_errors(reviewed, now, self._limits if writer else None)
         if type(row[self._flag]) is not bool:
             errors += flag_errors(row[self._flag])
         for name in self._identity:

@@ -32,39 +32,13 @@ class Met(NamedTuple):
     to_review: tuple[Contender, ...] = ()  # the claim, and then the stored links that it challenges
 
 
-class _Seen:
-    """The seats of the rows that a statement has stored, in flat memory. It may say yes wrongly."""
-
-    _EXACT, _BITS = 4096, 2**26
-
-    def __init__(self) -> None:
-        self._few: set[int] = set()
-        self._many = bytearray()
-
-    def add(self, own: tuple[str, ...]) -> None:
-        for seat in own:
-            bit = hash(seat) % self._BITS
-            if len(self._few) < self._EXACT:
-                self._few.add(bit)
-            else:
-                self._many = self._many or bytearray(self._BITS // 8)
-                self._many[bit >> 3] |= 1 << (bit & 7)
-
-    def has_any(self, own: tuple[str, ...]) -> bool:
-        for seat in own:
-            bit = hash(seat) % self._BITS
-            if bit in self._few or (self._many and self._many[bit >> 3] >> (bit & 7) & 1):
-                return True
-        return False
-
-
 class Rivals:
     """Good for one statement. The rivals are stored links, and speculative claims in DB1."""
 
     def __init__(self, judge: Judge, marks: Marks, rehearsing: bool = False) -> None:
         self._judge, self._marks, self._rehearsing = judge, marks, rehearsing
         self._table = judge.layout.table
-        self._seen = _Seen()
+        self._taken = seats.Taken(judge.db, judge.name)
         # By seat, the changes to linkgate.seats that have yet to be written.
         self.waiting: dict[str, dict[str, Any] | None] = {}
 
@@ -91,11 +65,11 @@ class Rivals:
         judge, table = self._judge, self._table
         key = identity if len(identity) == len(table.key) else {n: identity[n] for n in table.key}
         own = judge.layout.seats(identity)
-        kept = seats.read(judge.db, judge.name, own)
-        if not (
-            kept or exactly or self._seen.has_any(own) or not self.waiting.keys().isdisjoint(own)
-        ):
-            return Field(key, own, False, False, [])
+        kept = self._taken.look(own) if not exactly else seats.read(judge.db, judge.name, own)
+        if kept is None:
+            if not self.waiting or self.waiting.keys().isdisjoint(own):
+                return Field(key, own, False, False, [])
+            kept = {}
 
         stored = self.rows_on(identity)
         claims = [self.waiting.get(s, (text := kept.get(s)) and json.loads(text)) for s in own]
@@ -129,6 +103,7 @@ class Rivals:
         }
 
     def write(self) -> None:
+        self._taken.add(self.waiting)
         seats.write(self._judge.db, self._judge.name, self.waiting)
         self.waiting = {}
 
@@ -137,7 +112,7 @@ class Rivals:
         claim, verdict, is_false = decision.claim, decision.verdict, decision.known_false
         passes = verdict.action is PASS
         if passes and not (field.standing or self._rehearsing):
-            self._seen.add(field.seats)
+            self._taken.add(field.seats)
             return Met(decision, changes)
 
         own = self._judge.contender(tuple(field.key.values()), field.seats, claim)
@@ -158,7 +133,7 @@ class Rivals:
         if stands:
             self.waiting |= dict.fromkeys(seat for each in field.standing for seat in each.seats)
         if passes and not self._rehearsing:
-            self._seen.add(field.seats)
+            self._taken.add(field.seats)
         elif stands:
             waiting = waiting_claim(own._replace(stored=passes), claim.context)
             self.waiting |= dict.fromkeys(field.seats, waiting)

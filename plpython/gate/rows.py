@@ -5,6 +5,7 @@ triggers, and never in a stored row, it may also be a reply for linkgate._settle
 """
 
 import json
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ from ..store.earlier_claims import EarlierClaims
 from ..store.layout import Key, Layout
 
 LEGACY = "[]"
+# Each row makes several, and a NamedTuple's own constructor runs in Python.
+_new_claim, _new_stored = partial(tuple.__new__, Claim), partial(tuple.__new__, Stored)
 
 
 class Decision(NamedTuple):
@@ -44,11 +47,12 @@ class LinkRows:
         self._claimed_pair = itemgetter(column["claimed_score"], column["claimed_tier"])
         self._history = itemgetter(*self._claim_columns[:2], column["link_hold"])
         self._stamp, self._flag = column["link_stamp"], column["requires_review"]
+        self._claimed_score = column["claimed_score"]
         self._version = column["link_version"]
         self._kept = [*self._claim_columns, *(column[field] for field in GATE_FIELDS)]
 
     def claim_of(self, row: Row) -> Claim:
-        return Claim(*self._claim(row))
+        return _new_claim(self._claim(row))
 
     def claimed(self, row: Row) -> Claim:
         """The raw claim behind a stored row."""
@@ -65,7 +69,7 @@ class LinkRows:
         stamp = row[self._stamp]
         if stamp in (None, LEGACY):
             return Stored(None, None, hold is not None)
-        return Stored(score, tier, hold is not None, stamp.endswith('"confirmed"]'))
+        return _new_stored((score, tier, hold is not None, stamp.endswith('"confirmed"]'), None))
 
     def purpose(self, row: Row) -> str | None:
         """Why linkgate itself stored the row's verdict, if it did."""
@@ -74,7 +78,7 @@ class LinkRows:
 
     def repeats(self, old: Row, claim: Claim, verdict: Verdict) -> bool:
         """Whether the claim and its verdict are the stored ones."""
-        return claim.score == self._claimed_pair(old)[0] and not self.cause(old, claim, verdict)
+        return claim.score == old[self._claimed_score] and not self.cause(old, claim, verdict)
 
     def cause(self, old: Row, claim: Claim, verdict: Verdict) -> str | None:
         """Why the verdict is not the stored one. None where nothing at all differs."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
 
 from . import server_calls
@@ -13,7 +14,7 @@ Row = dict[str, Any]
 
 _TYPES = {str: "text", type(None): "text", int: "int8", bool: "bool", bytes: "bytea"}
 _MAX_PLANS = 500
-_USES_OF_A_PLAN = 1000
+_SECONDS_ON_A_PLAN = 0.05
 # An old snapshot would show a former owner. currtid2 finds a row's latest version.
 _TABLE_OWNER_SQL = """
     SELECT relowner::int8, relrowsecurity AND relforcerowsecurity AS forced, relrowsecurity,
@@ -30,14 +31,14 @@ class TableOwner(NamedTuple):
 
 
 class _Plan:
-    """Planned again now and then: a scan that suited a small table would go quadratic when a bulk
-    statement fills that table."""
+    """Planned again once it has run for a while: a scan that suited a small table would go
+    quadratic when a bulk statement fills that table."""
 
-    __slots__ = ("execute", "next_planning", "uses")
+    __slots__ = ("execute", "seconds_left")
 
     def __init__(self) -> None:
         self.execute: Callable[[Sequence[Any]], Sequence[Row]]
-        self.uses = self.next_planning = 0
+        self.seconds_left = 0.0
 
 
 def _type_of(value: Any) -> str:
@@ -68,11 +69,13 @@ class Backend:
             if len(self._plans) >= _MAX_PLANS:
                 self._plans.clear()
             plan = self._plans[key] = _Plan()
-        if plan.uses == plan.next_planning:
+        if plan.seconds_left <= 0:
             plan.execute = self.plpy.prepare(sql, key[1:]).execute
-            plan.next_planning += _USES_OF_A_PLAN
-        plan.uses += 1
-        return plan.execute(values)
+            plan.seconds_left = _SECONDS_ON_A_PLAN
+        start = perf_counter()
+        rows = plan.execute(values)
+        plan.seconds_left -= perf_counter() - start
+        return rows
 
     def query_once(self, sql: str, *values: Any) -> Sequence[Row]:
         """Plan for these very rows, and keep nothing."""

@@ -48,17 +48,24 @@ def seat_parts(table: Table) -> list[list[tuple[str, str]]]:
 
 
 def seats_of(table: Table) -> Callable[[Values], tuple[str, ...]]:
+    """A function from a link's identity to its seats."""
     parts = seat_parts(table)
+    slots = list(dict.fromkeys(part for seat in parts for part in seat if part[0] != "word"))
+    patterns = [
+        SEPARATOR.join(p[1] if p[0] == "word" else f"{{{slots.index(p)}}}" for p in seat).format
+        for seat in parts
+    ]
 
-    def spelled(kind: str, text: str, values: Values) -> str:
-        if kind == "word":
-            return text
-        value = str(values[text])
-        return value if kind == "value" else value[: max(value.find(":"), 0)]
+    def seats(values: Values) -> tuple[str, ...]:
+        given = [values[name] if kind == "value" else _prefix(values[name]) for kind, name in slots]
+        return tuple([pattern(*given) for pattern in patterns])
 
-    return lambda values: tuple(
-        [SEPARATOR.join([spelled(kind, text, values) for kind, text in seat]) for seat in parts]
-    )
+    return seats
+
+
+def _prefix(id: object) -> str:
+    dataset, colon, _ = str(id).partition(":")
+    return dataset if colon else ""
 
 
 def seats_sql(table: Table, types: Mapping[str, str]) -> str:

@@ -13,6 +13,10 @@ from ..pg.json_text import to_json
 from ..rules.link_keys import quote
 from .layout import Key, Layout
 
+_READ_SQL = "SELECT seat, waiting FROM linkgate.seats WHERE link_table = $1 AND seat IN ($2, $3)"
+_PAGE_SQL = """SELECT ARRAY(
+    SELECT seat FROM linkgate.seats WHERE link_table = $1 AND seat > $2 ORDER BY seat LIMIT 20000
+) AS seats"""
 _WRITE_SQL = """
     INSERT INTO linkgate.seats
     SELECT $1, seat, waiting::jsonb FROM unnest($2, $3) AS given (seat, waiting)
@@ -25,16 +29,62 @@ _WRITE_SQL = """
 _TYPES = ("text", "text[]", "text[]")
 
 
+class Taken:
+    """Spares one statement the look at seats that nobody has wanted. It may say yes wrongly.
+
+    It knows the seats that the statement's own rows will take when it ends, and reads all the
+    others once asking for each has cost as much. Its memory is flat.
+    """
+
+    _EXACT, _BITS = 4096, 2**27
+    _FIRST_LOOKS, _BYTES_FOR_A_LOOK = 50, 2000
+
+    def __init__(self, db: Backend, table: str) -> None:
+        self._db, self._table = db, table
+        self._few: set[int] = set()
+        self._many = bytearray()
+        self._looks, self._worth_reading = 0, self._FIRST_LOOKS
+        self._knows_all = False
+
+    def add(self, seats: Iterable[str]) -> None:
+        for seat in seats:
+            bit = hash(seat) % self._BITS
+            if self._many:
+                self._many[bit >> 3] |= 1 << (bit & 7)
+            else:
+                self._few.add(bit)
+                if len(self._few) > self._EXACT:
+                    self._many = bytearray(self._BITS // 8)
+
+    def look(self, seats: tuple[str, ...]) -> dict[str, str | None] | None:
+        """None if nobody has wanted them. Otherwise the JSON of any claim that waits on each."""
+        for seat in seats:
+            bit = hash(seat) % self._BITS
+            if bit in self._few or (self._many and self._many[bit >> 3] >> (bit & 7) & 1):
+                return read(self._db, self._table, seats)
+        if self._knows_all:
+            return None
+        found = read(self._db, self._table, seats)
+        self._looks += not found
+        if self._looks == self._FIRST_LOOKS:
+            size = self._db.query_own("SELECT pg_relation_size('linkgate.seats') AS bytes")
+            self._worth_reading = size[0]["bytes"] // self._BYTES_FOR_A_LOOK
+        if self._looks >= max(self._worth_reading, self._FIRST_LOOKS):
+            self._read_all()
+        return found or None
+
+    def _read_all(self) -> None:
+        page = self._db.query_own(_PAGE_SQL, self._table, "")[0]["seats"]
+        while page:
+            self.add(page)
+            page = self._db.query_own(_PAGE_SQL, self._table, page[-1])[0]["seats"]
+        self._knows_all = True
+
+
 def read(db: Backend, table: str, seats: tuple[str, ...]) -> dict[str, str | None]:
     """Those of a link's seats that have a row, with the JSON of any claim that waits there."""
-    rows = db.query_own(
-        "SELECT seat, waiting FROM linkgate.seats WHERE link_table = $1 AND seat IN ($2, $3)",
-        table,
-        seats[0],
-        seats[-1],
-        types=("text", "text", "text"),
-    )
-    return {row["seat"]: row["waiting"] for row in rows} if rows else {}
+    rows = db.query_own(_READ_SQL, table, seats[0], seats[-1], types=("text", "text", "text"))
+    return {row["seat"]: row["waiting"] for row in rows}
 
 
 def rows_near(db: Backend, layout: Layout, identity: Key) -> Sequence[Row]:

@@ -7,6 +7,7 @@ DECLARE
     run constant record := linkgate._finish(TG_ARGV[0]);
     micros constant bigint := run.micros;
     who constant text := run.who;
+    old_versions bigint[];
     looks bigint;
 BEGIN
     IF micros IS NULL THEN
@@ -41,13 +42,10 @@ BEGIN
         @take_inserted_seats@
     ELSE
         -- Rows pair by position, not by key: a foreign key's action can update one twice.
+        old_versions := ARRAY(SELECT coalesce(was.@link_version@, 0) FROM old_links AS was);
         WITH link AS NOT MATERIALIZED (
-            SELECT link.*
-            FROM (SELECT row_number() OVER () AS "linkgate place", * FROM new_links) AS link
-            JOIN (
-                SELECT row_number() OVER (), was.@link_version@ FROM old_links AS was
-            ) AS earlier ("linkgate place", version) USING ("linkgate place")
-            WHERE NOT link.@link_legacy@ AND link.@link_version@ IS DISTINCT FROM earlier.version
+            SELECT * FROM (SELECT row_number() OVER () AS "linkgate place", * FROM new_links) AS link
+            WHERE NOT link.@link_legacy@ AND link.@link_version@ <> old_versions["linkgate place"]
         ), @append_applications@;
         @take_updated_seats@
     END IF;

@@ -13,11 +13,13 @@ from . import shards
 _NOT_REPLICATED = (
     "current_setting('session_replication_role') <> 'replica' OR NOT linkgate._is_replicating()"
 )
-_NEWLY_JUDGED = """(
-            SELECT row_number() OVER () AS "linkgate place", * FROM new_links
-        ) AS link WHERE NOT link.@link_legacy@ AND "linkgate place" IN (
-            SELECT place FROM (SELECT row_number() OVER (), was.@link_legacy@ FROM old_links AS was)
-                AS earlier (place, legacy) WHERE legacy IS NOT FALSE)"""
+_NEWLY_PUBLISHED = """
+            SELECT * FROM (SELECT row_number() OVER () AS "linkgate place", * FROM new_links) link
+            WHERE NOT link.@link_legacy@ AND "linkgate place" IN (
+                SELECT place
+                FROM (SELECT row_number() OVER (), was.@link_legacy@ FROM old_links AS was)
+                    AS earlier (place, legacy)
+                WHERE legacy IS NOT FALSE)"""
 
 
 def finisher(db: Backend, layout: Layout) -> str:
@@ -31,8 +33,8 @@ def finisher(db: Backend, layout: Layout) -> str:
     values["append_applications"] = f"{appended} {lineage.QUEUE_SQL}"
     types = {name: column.type for name, column in layout.columns.items()}
     for name, links in (
-        ("take_inserted_seats", "new_links AS link"),
-        ("take_updated_seats", _NEWLY_JUDGED),
+        ("take_inserted_seats", "SELECT * FROM new_links"),
+        ("take_updated_seats", _NEWLY_PUBLISHED),
     ):
         seats = values | {"seats": seats_sql(layout.table, types), "links": fill(links, values)}
         values[name] = fill(db.template("take_seats"), seats) if layout.has_seats else ""

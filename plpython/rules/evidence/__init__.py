@@ -60,6 +60,8 @@ class Weighers(dict[object, "Weigher"]):
         self[None] = self._usual
 
     def __missing__(self, matcher: object) -> "Weigher":
+        if len(self) < _CACHED_PROFILES:
+            self[matcher] = self._usual
         return self._usual
 
     def assessment(
@@ -81,7 +83,7 @@ class Weigher:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._profile = partial(profile, policy)
-        self._cached_profile = lru_cache(_CACHED_PROFILES, typed=True)(self._profile)
+        self._cached_profile = lru_cache(_CACHED_PROFILES)(self._profile)
         self._cached_pair = lru_cache(_CACHED_PROFILES)(self._weigh_pair)
 
     def weigh(self, text: str | None, now: float) -> Weighing:

@@ -1,11 +1,13 @@
 """The one evaluator of evidence. It keeps its working, which a report puts into words."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..policy import Policy
+from ..policy.keys import LEVELS
 from .independence import Selection, conflicts_of, ties_of
 from .levels import (
     MODERATE,
@@ -30,9 +32,15 @@ from .reader import (
 )
 
 _NO_TIES: frozenset[str] = frozenset()
+# The arguments of read_signal. The last three stay out of the cache, to which true would be 1.
+_LASTING_FIELDS = (
+    "signal_name", "source", "origin", "derived_from", "inference_steps", "compacted",
+)  # fmt: skip
+_RARE_FIELDS = frozenset(_LASTING_FIELDS[3:])
 
 
-class Profile(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Profile:
     """What follows from a signal's fields other than its weight and date, which seldom repeat."""
 
     signal: Signal
@@ -56,6 +64,9 @@ class Analysis:
         self.ages: dict[int, int] = {}  # the age class of each dated signal
         levels: list[int] = []
         profiles, weights, derived = [], [], False
+        support, against = [0.0] * len(LEVELS), 0.0
+        # Taking signals as they come is usually enough, and spares the search for a selection.
+        missing, taken = policy.gate.min_independent_signals, _NO_TIES
         items = read_items(text)
         try:
             if not fits_jsonb(self._text):
@@ -67,33 +78,35 @@ class Analysis:
                 if len(item) == 2:
                     own = profile_of(item["signal_name"])
                 else:
-                    own = profile_of(*_lasting_fields(item))
-                    derived = derived or bool(own.signal.premises)
+                    if _RARE_FIELDS.isdisjoint(item):
+                        own = profile_of(
+                            item["signal_name"], item.get("source"), item.get("origin")
+                        )
+                    else:
+                        own = profile(policy, *map(item.get, _LASTING_FIELDS))
+                        derived = derived or bool(own.signal.premises)
                     if (observed_at := item.get("observed_at")) is not None:
                         age = self.ages[len(levels)] = self._age(observed_at, now)
+                level = own.levels[age]
                 profiles.append(own)
                 weights.append(weight)
-                levels.append(own.levels[age])
+                levels.append(level)
+                if weight <= 0.0:
+                    against -= weight
+                    continue
+                support[level] += weight
+                if missing and level >= MODERATE and taken.isdisjoint(own.ties):
+                    missing -= 1
+                    taken |= own.ties
         except (KeyError, TypeError, ValueError):
             raise invalid_evidence(self._text, items, now, policy.gate.max_clock_skew) from None
         self.profiles, self.weights, self.levels = profiles, weights, levels
 
-        if derived:
+        if derived:  # an inference's level rests on the others'
             self.levels = [graded.level for graded in self.grades]
-        self.corroborated = (not derived and self._first_suffice()) or self.selection.enough
-        level = link_level(self.levels, weights)
-        self.level = self.balance().level if level is None else level
-
-    def _first_suffice(self) -> bool:
-        """Taking signals as they come is usually enough, and spares the search for a selection."""
-        missing, taken = self.policy.gate.min_independent_signals, _NO_TIES
-        for at, own in enumerate(self.profiles):
-            if self.weights[at] > 0 and self.levels[at] >= MODERATE and taken.isdisjoint(own.ties):
-                missing -= 1
-                if not missing:
-                    return True
-                taken |= own.ties
-        return False
+        self.corroborated = not (derived or missing) or self.selection.enough
+        rough = None if derived else link_level(support, against)
+        self.level = self.balance().level if rough is None else rough
 
     def _age(self, observed_at: object, now: float) -> int:
         seconds = now - seconds_since_epoch(observed_at)
@@ -131,12 +144,3 @@ class Analysis:
 
     def balance(self) -> Balance:
         return exact_balance(self.levels, self._text)
-
-
-def _lasting_fields(item: dict[str, Any]) -> tuple[Any, ...]:
-    """The arguments of read_signal, in a form that a cache can hold."""
-    get, premises = item.get, item.get("derived_from")
-    if type(premises) is list:
-        premises = tuple(premises)
-    name = item["signal_name"]
-    return name, get("source"), get("origin"), premises, get("inference_steps"), get("compacted")

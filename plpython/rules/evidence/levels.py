@@ -2,6 +2,7 @@
 
 import decimal
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from .. import policy as policies
@@ -84,12 +85,7 @@ def flaw_of_inference(signal: Signal, levels: dict[str, int]) -> str | None:
     return f"its premise {quote(signal.premises[weak])} is {state}"
 
 
-def link_level(levels: Sequence[int], weights: Sequence[float]) -> int | None:
-    """None where only the weights' exact digits can tell."""
-    return _level(*_tally(levels, weights))
-
-
-def _level(support: list[Any], against: Any, rounded: bool = True) -> int | None:
+def link_level(support: list[Any], against: Any, rounded: bool = True) -> int | None:
     """A link's level, from the positive weight at each level and the negative weight.
 
     None if the sums are `rounded` floats that overflowed or lie too near a tie to be trusted.
@@ -120,16 +116,6 @@ def _cap(total: Any, against: Any) -> int:
     return LOW if against < total else UNKNOWN
 
 
-def _tally(levels: Sequence[int], weights: Sequence[Any]) -> tuple[list[Any], Any]:
-    support, against = [0] * len(LEVELS), 0
-    for at, weight in enumerate(weights):
-        if weight > 0:
-            support[levels[at]] += weight
-        else:
-            against -= weight
-    return support, against
-
-
 class Balance(NamedTuple):
     uncontested: int  # the level if nothing spoke against the link
     cap: int  # the highest level that the weight against it allows
@@ -142,5 +128,11 @@ class Balance(NamedTuple):
 def exact_balance(levels: Sequence[int], text: str) -> Balance:
     """Computed on the weights' decimal digits, where 0.1 + 0.2 is 0.3."""
     with decimal.localcontext(_EXACT):
-        support, against = _tally(levels, exact_weights(text))
-        return Balance(_level(support, 0, rounded=False) or UNKNOWN, _cap(sum(support), against))
+        support, against = [Decimal()] * len(LEVELS), Decimal()
+        for level, weight in zip(levels, exact_weights(text), strict=True):
+            if weight > 0:
+                support[level] += weight
+            else:
+                against -= weight
+        uncontested = link_level(support, 0, rounded=False) or UNKNOWN
+        return Balance(uncontested, _cap(sum(support), against))
