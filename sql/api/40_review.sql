@@ -98,6 +98,7 @@ SELECT item.id,
            FROM (SELECT * FROM linkgate.lineage WHERE link_key = item.link_key OFFSET 0) AS event,
                 jsonb_array_elements((event.body -> 'rivals')::jsonb) AS rival
            WHERE event.kind = 'queue' AND event.id >= item.id AND event.link_table = item.link_table
+             AND NOT rival -> 'key' ? 'erased'
            ORDER BY rival -> 'key', event.id DESC) AS shown
        ) AS rivals,
        (SELECT jsonb_agg(to_jsonb(claim) - '{link_table,link_key}'::text[] ORDER BY claim.matcher)

@@ -8,7 +8,7 @@ SELECT id AS event_id, at,
        kind = 'hold' AS held,
        b.reason,
        CASE WHEN b.reason = 'tier_mismatch' THEN '{data_error}' ELSE coalesce(b.stamp[5:], '{}') END
-           AS flags,
+           || CASE WHEN b.moved IS NOT NULL THEN '{moved}'::text[] END AS flags,
        b.matcher, b.context, b.method AS match_method,
        coalesce(b.claimed_score, b.attempted_score) AS claimed_score,
        coalesce(b.claimed_tier, b.tier) AS claimed_tier,
@@ -25,11 +25,12 @@ FROM linkgate.lineage,
          reason text, matcher text, context text, method text, claimed_score bigint,
          attempted_score bigint, claimed_tier text, score integer, tier text, level text,
          stamp text[], policy_version integer, version bigint, role text, login text, run text,
-         evidence json)
+         evidence json, moved bigint)
 WHERE kind IN ('application', 'block', 'stage', 'hold');
 COMMENT ON VIEW linkgate.decisions IS
     'One row for each claim that passed, was blocked or was held. Where a claim was invalid, what '
-    'was sent is in confidence_audit under the same id, and the claim''s columns here are null.';
+    'was sent is in confidence_audit under the same id, and the claim''s columns here are null. The '
+    'flag moved marks a decision that a rekey repeated under a new key.';
 
 CREATE OR REPLACE VIEW linkgate.link_history AS
 SELECT id AS event_id, at,

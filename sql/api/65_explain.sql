@@ -202,6 +202,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         SELECT event_id, at, kind, reason, matcher, claimed_score, score, tier, db_role
         FROM history, standing
         WHERE kind IN ('block', 'stage', 'hold') AND event_id > coalesce(decision, 0)
+          AND reason <> 'rekeyed'
+    ), moves AS MATERIALIZED (
+        SELECT event_id, history.at, body -> 'from' AS "from", body -> 'to' AS "to", note, db_role
+        FROM history JOIN linkgate.lineage ON id = event_id WHERE history.kind = 'rekey'
     ), found AS MATERIALIZED (
         SELECT coalesce(linkgate._grounds(decision), '{}') AS grounds,
                linkgate._is_known_false(name, key, until) AS known_false
@@ -235,6 +239,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             SELECT coalesce(jsonb_agg(shown ORDER BY event_id), '[]') FROM (
                 SELECT event_id, at, result AS action, note, review_item, db_role
                 FROM history WHERE kind = 'review') AS shown),
+        'moves', (SELECT coalesce(jsonb_agg(moves ORDER BY event_id), '[]') FROM moves),
         'removals', (
             SELECT coalesce(jsonb_agg(shown ORDER BY event_id), '[]') FROM (
                 SELECT event_id, at, cause, db_role FROM history WHERE kind = 'removal') AS shown),

@@ -121,11 +121,16 @@ RETURNS TABLE (
         HAVING max(id) FILTER (WHERE was = 'queue') > coalesce(max(id) FILTER (
             WHERE was = 'removal' OR was = 'review' AND body ->> 'item' IS NOT NULL), 0)
     )
-    SELECT event.link_key, verdict.score, verdict.tier, queued.key IS NOT NULL, event.id, event.at
-    FROM linkgate._published((TABLE asked), published_at.at) AS published (id)
-    CROSS JOIN LATERAL (SELECT * FROM linkgate.lineage WHERE id = published.id OFFSET 0) AS event
-    CROSS JOIN json_to_record(event.body) AS verdict (score integer, tier text)
-    LEFT JOIN queued ON queued.key = event.link_key::text
+    SELECT link_key, score, tier, key IS NOT NULL, id, link.at
+    FROM (
+        SELECT event.id, event.at, event.link_key, verdict.*, queued.key
+        FROM linkgate._published((TABLE asked), published_at.at) AS published (id)
+        CROSS JOIN LATERAL (SELECT * FROM linkgate.lineage WHERE id = published.id OFFSET 0) AS event
+        CROSS JOIN json_to_record(event.body) AS verdict (score integer, tier text)
+        -- A FULL JOIN is never a nested loop, which would work `queued` out again for each link.
+        FULL JOIN queued ON queued.key = event.link_key::text OFFSET 0
+    ) AS link
+    WHERE id IS NOT NULL
 $$;
 COMMENT ON FUNCTION linkgate.published_at IS
     'The links that were published at a past time, from the lineage. A write counts from when its '

@@ -3,8 +3,7 @@
 import json
 from collections import Counter
 
-from psycopg.types.json import Jsonb
-
+from linkgate.audit.explain import explain, paragraphs
 from linkgate.audit.export import export_lineage
 from linkgate.audit.verify import verify, verify_file
 from tests.support.schemas import client
@@ -37,7 +36,7 @@ def read_everything(db, cli, folder, table):
         rows_of(db, view)
     keys = "SELECT DISTINCT link_key FROM linkgate.link_history WHERE link_table = %s"
     for (key,) in db.execute(f"{keys} AND NOT link_key ? 'erased'", [table]).fetchall():
-        db.execute("SELECT linkgate.explain_by_name(%s, %s)", [table, Jsonb(key)])
+        assert paragraphs(explain(db, table, json.dumps(key)))
     for words in (
         ["report", "-o", folder / "report.html"],
         ["export", folder / "audit.csv"],

@@ -37,6 +37,7 @@ _FLAGS = {
     "rescored": "It was the stored claim, judged again by a rescore.",
     "reconciled": "It was judged again by a reconcile.",
     "confirmed": "It is a reviewer's own claim, with their check as one more signal.",
+    "moved": "A rekey repeated it at that time, from the key under which it was first judged.",
     "adopted": "The row was there before the gate, and was judged on adoption.",
 }
 _ATTEMPTS = {"block": "blocked", "stage": "sent to DB1", "hold": "held"}
@@ -82,9 +83,12 @@ def _when(moment: str) -> str:
         return moment
 
 
+def _name(key: object) -> str:
+    return ", ".join(f"{c}={v}" for c, v in key.items()) if isinstance(key, dict) else str(key)
+
+
 def _standing(story: Story) -> Iterator[str]:
-    key = story["key"]
-    name = ", ".join(f"{c}={v}" for c, v in key.items()) if isinstance(key, dict) else key
+    name = _name(story["key"])
     opening = f"As of {_when(story['at'])}, link" if story["at"] else "Link"
     yield f"{opening} {name} of {story['table']} {_STATES[story['state']].format_map(story)}."
     yield from story.get("in_words", ())
@@ -203,9 +207,15 @@ def _outcome(event: dict[str, Any]) -> str:
     return f"{event['db_role']} recorded {event['outcome']} for {subject}"
 
 
+def _move(event: dict[str, Any]) -> str:
+    way = "to" if event["to"] else "from"
+    return f"{event['db_role']} moved it {way} {_name(event[way])}: {event['note']}"
+
+
 def _afterwards(story: Story) -> Iterator[str]:
     told = [
         *((e, _review(e)) for e in story["reviews"]),
+        *((e, _move(e)) for e in story["moves"]),
         *((e, f"the row was {_REMOVALS[e['cause']]}") for e in story["removals"]),
         *((e, _outcome(e)) for e in story["outcomes"]),
     ]

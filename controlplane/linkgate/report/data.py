@@ -114,7 +114,8 @@ def decisions(connection: Connection, over: Period) -> list[Bar]:
                   coalesce(reason, CASE WHEN 'downgraded' = ANY (flags) THEN 'downgraded' END,
                            'passed'),
                   held, count(*)
-           FROM linkgate.decisions WHERE at BETWEEN %s AND %s GROUP BY 1, 2, 3 ORDER BY 1""",
+           FROM linkgate.decisions WHERE at BETWEEN %s AND %s AND 'moved' <> ALL (flags)
+           GROUP BY 1, 2, 3 ORDER BY 1""",
         [over.bar[1], *over],
     )
     return [Bar(*row) for row in rows]

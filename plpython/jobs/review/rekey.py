@@ -12,7 +12,6 @@ from ...rules.link_keys import KeyColumn, key_sql, quote
 from ...rules.merges import resolved
 from ...store import seats, stories
 from ...store.layout import Key
-from ..deploy import guarding
 from . import links
 from .moves import Move, Moves
 
@@ -151,7 +150,7 @@ def _spelled(judge: Judge, name: str, given: str | None) -> dict[str, Any]:
 
 def _require_movable(judge: Judge, merges: _Merges) -> None:
     db, layout, name = judge.db, judge.layout, judge.layout.table.name
-    if guarding.is_detached(db, name):
+    if db.scalar("SELECT detached FROM linkgate.guarded_tables WHERE name = $1", judge.name):
         db.query("SELECT linkgate._refuse_detached($1)", name)
     if layout.shard and layout.shard["modulus"] > 1:
         raise GateError(

@@ -148,6 +148,19 @@ def test_a_sheet_from_before_the_merge_still_counts(db):
     assert published(db) == {("y", "true"), ("y", "again")}
 
 
+def test_both_keys_tell_of_the_move_and_it_is_no_new_decision(db, cli):
+    insert(db, pair("a", "x", matcher="m"))
+    upsert(db, pair("a", "x", 91, matcher="n"))
+    merge(db)
+    old, new = (cli("explain", TABLE, json.dumps(pair_key(id, "x"))).output for id in "az")
+    assert "is no longer known by this key" in old
+    assert "moved it to source_id=z, target_id=x: One record" in old
+    assert "moved it from source_id=a, target_id=x: One record" in new
+    assert "Refused" not in new
+    own = "SELECT count(*) FROM linkgate.decisions WHERE 'moved' <> ALL (flags)"
+    assert scalar(db, own) == 2
+
+
 def test_two_stored_links_collide(db):
     set_factor(db, 0.85)
     insert(db, pair("a", "x", 100), pair("z", "x", 80))
