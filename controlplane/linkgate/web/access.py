@@ -2,16 +2,19 @@
 
 import secrets
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from threading import Lock
+from typing import NamedTuple
 
 import psycopg
 from psycopg.conninfo import make_conninfo
 
 from linkgate.database import Connection, connect, scalar
 from linkgate.database.connections import read_dsn
-from linkgate.errors import NoDatabase, Refused
+from linkgate.errors import LinkgateError, NoDatabase, Refused
 from linkgate.review.answers import Answered
+from linkgate.review.worklist import reserve
 
 _HANG_UP_AFTER = 15 * 60
 _SIGN_OUT_AFTER = 12 * 3600
@@ -30,6 +33,11 @@ def is_secret(given: str | None, secret: str) -> bool:
     return secrets.compare_digest((given or "").encode(), secret.encode())
 
 
+class Notice(NamedTuple):
+    text: str
+    tone: str = "warn"  # or good
+
+
 @dataclass(eq=False)
 class Visit:
     """One signed-in browser. Its requests take turns on one connection."""
@@ -39,7 +47,7 @@ class Visit:
     form_secret: str = field(default_factory=new_secret, repr=False)
     holder: str = field(default_factory=new_secret)  # its name among the reservations
     last_answer: tuple[Answered, str] | None = None  # with the address where it was given
-    notice: str | None = None  # for the next page that is shown
+    notice: Notice | None = None  # for the next page that is shown
     turn: Lock = field(default_factory=Lock)
     active_at: float = field(default_factory=time.monotonic)
     _connection: Connection | None = None
@@ -55,6 +63,12 @@ class Visit:
             self._connection = connect(self.dsn)
             self._connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         return self._connection
+
+    def let_go(self) -> None:
+        """Frees the link that is open. Failing that, its reservation runs out by itself."""
+        if self._connection:
+            with suppress(LinkgateError, psycopg.Error):
+                reserve(self._connection, [], self.holder)
 
     def hang_up(self) -> None:
         if self._connection:
@@ -106,6 +120,7 @@ class Access:
 
     def leave(self, cookie: str) -> None:
         if visit := self._visits.pop(cookie, None):
+            visit.let_go()
             visit.hang_up()
 
     def close(self) -> None:

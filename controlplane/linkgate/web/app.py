@@ -1,7 +1,6 @@
 """What every request goes through: the checks on who sent it, and the telling of failures."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from hashlib import sha256
 from urllib.parse import urlsplit
 
@@ -13,10 +12,9 @@ from werkzeug.exceptions import HTTPException
 
 from linkgate.database import explain_error
 from linkgate.errors import LinkgateError, NoDatabase, Refused
-from linkgate.review.worklist import reserve
 from linkgate.web import labelling, links, lookup, overview, queue
 from linkgate.web.access import Access, is_secret
-from linkgate.web.context import db, page, visit
+from linkgate.web.context import page
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
@@ -82,8 +80,6 @@ class _Door:
             return self._ask(str(refusal))
 
     def sign_out(self) -> ResponseReturnValue:
-        with suppress(LinkgateError, psycopg.Error):  # the reservation runs out by itself
-            reserve(db(), [], visit().holder)
         self._access.leave(request.cookies[self._cookie])
         response = redirect(url_for("sign_in"), 303)
         response.delete_cookie(self._cookie)

@@ -9,6 +9,7 @@ from linkgate.review.labelling import CERTIFICATE, Sample, read_sample, start_sp
 from linkgate.review.reconcile import explained, reconcile
 from linkgate.review.records import Key
 from linkgate.review.worklist import reserve
+from linkgate.web.access import Notice
 from linkgate.web.context import db, number_given, page, policy, table_named, text_given, visit
 from linkgate.web.links import ask, take_answer
 
@@ -76,9 +77,9 @@ def apply(kind: str, id: int) -> ResponseReturnValue:
     sample = _sample(kind, id)
     done = reconcile(db(), sample.table, f"After {kind} {id}, on the review page")
     visit().last_answer = None
-    visit().notice = f"The table is up to date, and publishes {done.published_after:,} links."
     if left := done.refused + done.overtaken:
-        visit().notice = (
-            f"{left:,} of the changes could not be made. `linkgate reconcile` says why."
-        )
+        notice = Notice(f"{left:,} of the changes were not made. `linkgate reconcile` says why.")
+    else:
+        notice = Notice(f"The table is up to date, with {done.published_after:,} links.", "good")
+    visit().notice = notice
     return redirect(url_for("overview.start"), 303)

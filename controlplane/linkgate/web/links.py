@@ -11,19 +11,20 @@ from linkgate.review.cases import Case, read_case
 from linkgate.review.lookup import chain_of
 from linkgate.review.records import Key
 from linkgate.review.worklist import reserve, subject_of
-from linkgate.web.access import new_secret
+from linkgate.web.access import Notice, new_secret
 from linkgate.web.context import db, page, policy, table_named, text_given, visit
 from linkgate.web.differences import compare
 
 routes = Blueprint("links", __name__)
 
-_CHANGED = (
+_CHANGED = Notice(
     "This link changed while you were looking at it, so your answer was not recorded. "
     "Here it is as it stands now."
 )
+_SENT_TWICE = Notice("An answer from that page was saved already, and was not recorded twice.")
 _UNDONE = {
-    True: "Your answer was undone. Here is the link again.",
-    False: "Your answer was undone, but a link's score is now too low to publish it again.",
+    True: Notice("Your answer was undone. Here is the link again.", "good"),
+    False: Notice("Your answer was undone, but a link's score is now too low to publish it again."),
 }
 
 
@@ -78,7 +79,7 @@ def take_answer(table: str, key: Key, onward: str, decide: bool) -> ResponseRetu
         visit().notice, visit().last_answer = _CHANGED, None
         return redirect(request.full_path, 303)
     except answers.AlreadyGiven:
-        visit().notice = "An answer from that page was saved already, and was not recorded twice."
+        visit().notice = _SENT_TWICE
     return redirect(onward, 303)
 
 

@@ -9,7 +9,10 @@ from playwright.sync_api import expect
 
 from linkgate.audit.verify import verify
 from linkgate.database import connect, scalar
+from linkgate.review.labelling import start_spot_check
+from linkgate.web import Access, open_site
 from tests.support.links import TABLE, claim, deploy, events, queue, submit, submit_many
+from tests.support.logins import login
 
 
 def press(page, key):
@@ -163,8 +166,9 @@ def test_labelling_hides_the_score_resumes_and_ends_with_the_result(db, site, wi
     press(page, "s")
     shows(page, "1 link would be removed")
     assert events(db, "review") == []
+    click(page, "Bring it up to date", "button")
+    shows(page, "The table is up to date, with 2 links.")
 
-    press(page, "o")
     draw("certificate", 2)
     while "Are these the same?" in page.inner_text("h1"):
         press(page, "s")
@@ -172,6 +176,19 @@ def test_labelling_hides_the_score_resumes_and_ends_with_the_result(db, site, wi
     shows(page, sentence)
     press(page, "o")
     shows(page, sentence)
+
+
+def test_a_window_that_was_left_open_does_not_hold_up_a_sample(db, artists, window, role):
+    submit(db, claim(1, matcher="m"))
+    sample = f"label/spot-check/{start_spot_check(db, TABLE, 1)}"
+    with open_site(Access(login(role("linkgate_reviewer")))) as site:
+        left, page = window(site.url), window(site.url)
+        for each in (left, page):
+            each.goto(each.url + sample)
+        click(page, "Answer the next one anyway")
+        press(page, "s")
+        shows(page, "The sample is finished")
+    assert scalar(db, "SELECT count(*) FROM linkgate.reservations") == 0
 
 
 def test_an_answer_outlives_a_lost_database(db, server, site, window):

@@ -1,10 +1,10 @@
 """`linkgate demo`."""
 
-import signal
 from pathlib import Path
 
 import click
 
+from linkgate.cli.stopping import unwinding_on_sigterm
 from linkgate.demo import run_demo
 from linkgate.demo.review_page import serve_demo
 
@@ -27,12 +27,8 @@ def command(report: Path | None, serve: bool) -> None:
     """
     if serve and report:
         raise click.UsageError("Give only one of --serve and --report.")
-    # Unwinding is what stops the server, and SIGTERM would skip it.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    with unwinding_on_sigterm():
         if serve:
             serve_demo(click.echo)
         else:
             run_demo(click.echo, report)
-    finally:
-        signal.signal(signal.SIGTERM, before)

@@ -15,6 +15,7 @@ from linkgate.cli.options import database, dsn_option, given_dsn, json_option
 from linkgate.cli.output import print_json, printable, progress
 from linkgate.cli.review_output import print_choices, print_decided, print_item, print_items
 from linkgate.cli.review_pass import Pass
+from linkgate.cli.stopping import unwinding_on_sigterm
 from linkgate.database.tables import describe
 from linkgate.errors import BadInput, Refused
 from linkgate.policy.versions import read_version
@@ -301,7 +302,7 @@ def serve(port: int, host: str, sign_in: bool, url: str | None) -> None:
     """
     from linkgate.web import Access, open_site  # Flask would slow every other command down
 
-    with open_site(Access(given_dsn(), sign_in), host, port, url) as site:
+    with unwinding_on_sigterm(), open_site(Access(given_dsn(), sign_in), host, port, url) as site:
         if url and url.lower().startswith("http:"):
             click.echo("Warning: without TLS, others on the network can read it all.", err=True)
         site.announce_and_wait(click.echo)
