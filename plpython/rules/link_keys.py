@@ -1,7 +1,8 @@
 """One spelling for a link's key, whatever its types and the session's settings."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 INTEGERS = ("int2", "int4", "int8")
 # PL/Python hands these over already spelled as the lineage spells them.
@@ -45,6 +46,12 @@ def quote(name: str) -> str:
 def literal(text: str) -> str:
     """Reads the same whatever standard_conforming_strings says."""
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def as_jsonb(key: Mapping[str, Any]) -> str:
+    """A link's key as PostgreSQL prints it."""
+    names = sorted(key, key=lambda name: (len(name.encode()), name.encode()))
+    return json.dumps({name: key[name] for name in names}, ensure_ascii=False)
 
 
 def spelling(value: str, type: str, pinned: bool = False) -> str:

@@ -68,13 +68,13 @@ def _prefix(id: object) -> str:
     return dataset if colon else ""
 
 
-def seats_sql(table: Table, types: Mapping[str, str]) -> str:
+def seats_sql(table: Table, types: Mapping[str, str], pinned: bool = False) -> str:
     """A list of the seats of the row `link`, spelled as `seats_of` does. `types` is by column."""
 
     def spelled(kind: str, text: str) -> str:
         if kind == "word":
             return literal(text)
-        value = f"concat({spelling(f'link.{quote(text)}', types[text])})"
+        value = f"concat({spelling(f'link.{quote(text)}', types[text], pinned)})"
         return value if kind == "value" else f"left({value}, greatest(strpos({value}, ':') - 1, 0))"
 
     seats = (", ".join(spelled(*part) for part in seat) for seat in seat_parts(table))

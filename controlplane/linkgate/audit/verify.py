@@ -13,8 +13,7 @@ from linkgate.audit import tables
 from linkgate.audit.archives import Archives
 from linkgate.audit.checkpoints import Checkpoint
 from linkgate.audit.checks import state, stored
-from linkgate.audit.checks.links import LinkCheck
-from linkgate.audit.checks.log import LogCheck
+from linkgate.audit.checks.log import LogCheck, Progress
 from linkgate.audit.checks.problems import Findings, Problem
 from linkgate.audit.checks.resume import Extent, extent_since
 from linkgate.audit.checks.scratch import Scratch
@@ -26,9 +25,6 @@ from linkgate.plpython.rules.certificates.results import Certificate
 from linkgate.plpython.rules.link_keys import PINNED_SETTINGS
 
 __all__ = ["Problem", "Progress", "Verification", "verify", "verify_file"]
-
-# Given a label and perhaps a total, it yields a function to call with each amount done.
-Progress = Callable[[str, int | None], AbstractContextManager[Callable[[int], None]]]
 
 STANDBY_PATIENCE = 10.0
 _SNAPSHOTS = 3
@@ -95,14 +91,12 @@ def verify_file(
 ) -> Verification:
     """Check an export. It holds no stored links, so they are not compared."""
     with _scratch() as scratch:
-        log = LogCheck(
-            scratch, Findings(), Extent(), None, Archives(archives) if archives else None
-        )
+        kept = Archives(archives) if archives else None
+        log = LogCheck(scratch, Findings(), Extent(), kept, has_tables=False)
         with progress("Events", None) as advance:
             log.read(read_records(path), advance)
-        with progress("Tree and factors", None):
-            log.finish(checkpoints)
-        return _result(log, len(checkpoints), None)
+        log.finish(checkpoints, progress)
+        return _result(log, len(checkpoints))
 
 
 def _verify_snapshot(
@@ -118,26 +112,25 @@ def _verify_snapshot(
         findings = Findings()
         state.check_catalogue(connection, findings)
         extent = extent_since(connection, since, findings) if since else Extent()
-        links = LinkCheck(scratch, findings)
-        log = LogCheck(scratch, findings, extent, links, Archives(archives) if archives else None)
+        kept = Archives(archives) if archives else None
+        log = LogCheck(scratch, findings, extent, kept, has_tables=True)
+        assert log.rows
         try:
             with connection.transaction():
                 with progress("Stored links", None) as advance:
-                    stored.read_links(connection, links, extent, findings, advance, last_try)
+                    stored.read_links(connection, log.rows, extent, findings, advance, last_try)
                 with progress("Events", None if since else _estimate(connection)) as advance:
                     log.read(tables.records(connection, extent.size, extent.events), advance)
         except (errors.CharacterNotInRepertoire, errors.UntranslatableCharacter):
             message = f"the log holds text that is not Unicode, after event {log.last_id}"
             findings.add("hash", message)
         else:
-            with progress("Tree, factors and links", None):
-                log.finish(checkpoints)
-                state.check_side_tables(connection, log.scores, links.guards, findings)
-                links.finish()
-        return _result(log, len(checkpoints), links)
+            log.finish(checkpoints, progress)
+            state.check_side_tables(connection, log.scores, log.timeline.guards, findings)
+        return _result(log, len(checkpoints))
 
 
-def _result(log: LogCheck, checkpoints: int, links: LinkCheck | None) -> Verification:
+def _result(log: LogCheck, checkpoints: int) -> Verification:
     return Verification(
         problems=log.findings.first(),
         problem_count=log.findings.count,
@@ -152,8 +145,8 @@ def _result(log: LogCheck, checkpoints: int, links: LinkCheck | None) -> Verific
         tree_size=log.tree.size,
         root=log.root.hex(),
         checkpoints=checkpoints,
-        links=links.rows if links else 0,
-        unadopted=links.unadopted.total() if links else 0,
+        links=log.rows.rows if log.rows else 0,
+        unadopted=log.rows.unadopted.total() if log.rows else 0,
         certificates=log.certificates.results,
         erasures=log.remnants.erasures,
         erased=log.remnants.erased,

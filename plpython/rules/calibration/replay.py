@@ -15,11 +15,13 @@ from .outcomes import CLAIM_MEMBERS, Recorded, link_digest, pair_body
 from .pairs import HALVES, Pair
 from .scopes import SCORES, BandKey
 from .succession import band_keys, succeed
+from .waiting import Waiting
 
 KINDS = ("policy", "factor", "outcome", "intake", "anomaly", "bundle")
 _WHO = ("role", "login", "run")
 _PAIR_MEMBERS = (*CLAIM_MEMBERS, "supersedes", "corrects")
 _CHANGED_BY_ERASURE = ("erased_by", "link", "matcher", "context")
+_OF_ANOTHER = ("supersedes", "corrects", "moved")
 Body = Mapping[str, Any]
 
 
@@ -38,8 +40,9 @@ class Replay:
         self._table: FactorTable | None = None
         self._due: deque[Draft] = deque()  # what the last intake or deploy must be followed by
         self._cause = (0, 0)  # its id and time
-        self._queued = self._dequeued = 0  # outcomes wait in the store for their intake
-        self._passed_over: dict[int, int] = {}  # not yet committed at an intake: place by id
+        self._waiting = Waiting(self._store)
+        # By id, each pair and its xid. They had not committed at an intake.
+        self._passed_over: dict[int, tuple[Pair, int]] = {}
         self._positions: dict[tuple[str, str], bundles.Position] = {}
         self._importing: Iterator[tuple[dict[str, str], dict[str, Any]]] = iter(())
 
@@ -62,10 +65,16 @@ class Replay:
         key: str | None,
         body: Body,
         hash: bytes,
+        is_alone: bool = False,
     ) -> list[str]:
-        """What is wrong with this event, or missing before it. Other kinds are ignored."""
+        """What is wrong with this event, or missing before it. Other kinds are ignored.
+
+        An outcome that `is_alone` on its link, in the whole log, need not be remembered.
+        """
         problems: list[str] = []
         try:
+            if is_alone and kind == "outcome" and table and body.keys().isdisjoint(_OF_ANOTHER):
+                return self._wait(Pair.of(id, micros, hash, body), body["xid"])
             body = {name: value for name, value in body.items() if name not in _WHO}
             if kind in ("policy", "intake", "bundle"):
                 problems += self.finish()
@@ -135,27 +144,21 @@ class Replay:
         return None
 
     def _intake(self, id: int, micros: int, body: Body) -> list[str]:
-        ids, waiting, store = body["outcomes"], self._passed_over, self._store
+        ids, waiting = body["outcomes"], self._passed_over
         reach = ids[-1] if len(ids) >= MAX_INTAKE else id
-        while self._dequeued < self._queued:
-            next_id = json.loads(store[f"waiting {self._dequeued}"])[0]
-            if next_id > reach:
-                break
-            waiting[next_id] = self._dequeued
-            self._dequeued += 1
+        waiting.update((each[0].id, each) for each in self._waiting.take(reach))
         problems, pairs = [], []
         if ids != sorted(ids):
             problems.append(f"intake event {id} takes its outcomes out of order")
         for each in ids:
             if each in waiting:
-                _, at, hash, outcome = json.loads(store.pop(f"waiting {waiting.pop(each)}"))
-                pairs.append(Pair.of(each, at, bytes.fromhex(hash), outcome))
+                pairs.append(waiting.pop(each)[0])
             else:
                 problems.append(f"intake event {id} counts {each}, which is no waiting outcome")
-        for each, place in list(waiting.items()):
-            if each < reach and json.loads(store[f"waiting {place}"])[3]["xid"] < body["horizon"]:
+        for each, (_, xid) in list(waiting.items()):
+            if each < reach and xid < body["horizon"]:
                 problems.append(f"intake event {id} skips outcome event {each}")
-                del waiting[each], store[f"waiting {place}"]
+                del waiting[each]
         self._cause = (id, micros)
         self._due.extend(admit(self._state, self._in_force(), pairs, micros))
         return problems
@@ -169,8 +172,7 @@ class Replay:
     ) -> list[str]:
         name = f"outcome event {id}"
         pair = Pair.of(id, micros, hash, body)
-        pair.home(self._in_force())
-        if pair.outcome not in HALVES or pair.claimed_score not in SCORES or body["xid"] < 0:
+        if not self._is_valid(pair, body["xid"]):
             return [f"{name} is not a pair"]
         if table is None:
             found = json.loads(key or "null")
@@ -187,9 +189,18 @@ class Replay:
             ties = {member: body[member] for member in _PAIR_MEMBERS if member in body}
             problems = _differences(name, ties, pair_body(self._previous(link), body))
         self._store[link] = json.dumps([id, body])
-        self._store[f"waiting {self._queued}"] = json.dumps([id, micros, hash.hex(), body])
-        self._queued += 1
+        self._waiting.add(pair, body["xid"])
         return problems
+
+    def _wait(self, pair: Pair, xid: int) -> list[str]:
+        if not self._is_valid(pair, xid):
+            return [f"outcome event {pair.id} is not a pair"]
+        self._waiting.add(pair, xid)
+        return []
+
+    def _is_valid(self, pair: Pair, xid: int) -> bool:
+        pair.home(self._in_force())
+        return pair.outcome in HALVES and pair.claimed_score in SCORES and xid >= 0
 
     def _moved(self, id: int, link: str, body: Body) -> list[str]:
         """A rekey's copy of a pair says nothing new, and waits for no intake."""

@@ -1,10 +1,10 @@
 """The outcomes of a sampled link, also after a rekey has moved it."""
 
-import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ..calibration.outcomes import outcome_now
+from ..link_keys import as_jsonb
 from ..policy import Policy
 
 KINDS = ("outcome", "finding", "rekey")
@@ -34,12 +34,7 @@ def follow(policy: Policy, event_id: int, key: str, events_of: EventsOf) -> Samp
             if kind != "rekey":
                 labels.add(Label(id, outcome_now(policy, body)))
             elif id > arrived and "to" in body:
-                key, arrived = _as_jsonb(body["to"]), id
+                key, arrived = as_jsonb(body["to"]), id
                 break
         else:
             return Sampled(key, sorted(labels))
-
-
-def _as_jsonb(key: Mapping[str, Any]) -> str:
-    names = sorted(key, key=lambda name: (len(name.encode()), name.encode()))
-    return json.dumps({name: key[name] for name in names}, ensure_ascii=False)

@@ -1,6 +1,8 @@
 """The members of a link's events that the checks read. Evidence is never parsed, only copied,
 so no number in it is too large."""
 
+from functools import lru_cache
+
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
@@ -9,14 +11,28 @@ from linkgate.audit.records import Int8
 AUDITED_KINDS = frozenset({"block", "stage", "hold"})
 DECISION_KINDS = AUDITED_KINDS | {"application"}
 LINK_KINDS = DECISION_KINDS | {"queue", "review", "legacy", "removal"}
+# These belong to a link's story too, and a run that goes on from a checkpoint reads them all.
+STORY_KINDS = frozenset({"outcome", "finding", "rekey", "erased"})
 
 NULL = Raw(b"null")
-EPOCH, POLICY_VERSION = range(2)  # places in a stamp
+
+Key = dict[str, Int8 | str]
 
 read_stamp = Decoder(list[int | str]).decode
 
 
-class Judged(Struct, gc=False):
+@lru_cache(maxsize=4096)
+def parts_of(stamp: bytes) -> tuple[int, int, tuple[int | str, ...]]:
+    """A stamp's epoch, policy version and flags. Zeros, if it is no stamp."""
+    try:
+        epoch, version, _, _, *flags = read_stamp(stamp)
+    except ValueError:
+        return 0, 0, ()
+    is_stamp = isinstance(epoch, int) and isinstance(version, int)
+    return (int(epoch), int(version), tuple(flags)) if is_stamp else (0, 0, ())
+
+
+class Judged(Struct, gc=False, omit_defaults=True):
     """A claim and its verdict."""
 
     matcher: str | None = None
@@ -30,13 +46,6 @@ class Judged(Struct, gc=False):
     level: str | None = None
     stamp: Raw = NULL
 
-    def stamped(self, place: int) -> int | None:
-        try:
-            stamp = read_stamp(self.stamp)
-        except ValueError:
-            return None
-        return number if len(stamp) >= 4 and isinstance(number := stamp[place], int) else None
-
 
 class LegacyClaim(Struct, gc=False):
     """The claim columns of a legacy row, valid or not. `evidence` is a digest."""
@@ -47,6 +56,19 @@ class LegacyClaim(Struct, gc=False):
     matcher: str | None = None
     context: str | None = None
     evidence: str | None = None
+
+
+class Grounds(Struct, gc=False):
+    """Why a rival stopped a claim: its strength, or one of the first two."""
+
+    known_false: bool = False
+    preferred: bool = False
+    matcher: str | None = None
+    context: str | None = None
+    claimed_score: Int8 = 0
+    weight: float = 0
+    stored: bool = False
+    confirmed: bool = False
 
 
 class LinkBody(Judged, gc=False):
@@ -63,6 +85,19 @@ class LinkBody(Judged, gc=False):
     proposal: Judged | None = None
     dissent: Judged | None = None
     stored: LegacyClaim | None = None
+    rival: Key | None = None
+    grounds: Grounds | None = None
+    preferred_to: list[Key] | None = None
+    cause: str | None = None
+    proposal_event: Int8 | None = None
+    # Of an outcome, a finding, a rekey or an erased event.
+    outcome: str = ""
+    word: str = ""
+    claim: Int8 | None = None
+    trial: bool | None = None
+    supersedes: Int8 | None = None
+    to: Key | None = None
+    was: str | None = None
 
 
 read_link_body = Decoder(LinkBody).decode

@@ -7,9 +7,10 @@ from typing import Annotated
 
 import msgspec
 
+from linkgate.audit.checks.facts import Facts
 from linkgate.audit.checks.problems import Findings
 from linkgate.audit.checks.published import Published, PublishedReplay
-from linkgate.audit.checks.scratch import Scratch
+from linkgate.audit.checks.timeline import Timeline
 from linkgate.audit.checks.tree import TreeCheck
 from linkgate.audit.records import Event, Int8
 from linkgate.plpython.rules.certificates import labels, results
@@ -75,20 +76,20 @@ class _Redraw:
 
 
 class CertificateCheck:
-    def __init__(self, scratch: Scratch, findings: Findings, is_whole: bool) -> None:
+    def __init__(
+        self, facts: Facts, timeline: Timeline, findings: Findings, is_whole: bool
+    ) -> None:
         """A run that reads only part of the log has no new sample, and checks no old one."""
         self._findings = findings
         self._is_whole = is_whole
-        self._replay = PublishedReplay(scratch)
+        self._timeline, self._replay = timeline, PublishedReplay(facts, timeline)
         self._draws: dict[str, dict[int, Draw]] = defaultdict(dict)  # by table and id
         self._redraws: dict[int, _Redraw] = {}
         self.results: list[Certificate] = []
 
-    def add_event(self, event: Event, seal: int | None) -> None:
+    def add_event(self, event: Event, seal: int) -> None:
+        """A draw or a sample."""
         if not self._is_whole:
-            return
-        if event.kind not in ("draw", "sample"):
-            self._replay.add_event(event, seal)
             return
         try:
             if event.kind == "draw":
@@ -100,12 +101,12 @@ class CertificateCheck:
         if problem:
             self._findings.add("certificate", problem, event.id)
 
-    def _add_draw(self, event: Event, seal: int | None) -> str | None:
+    def _add_draw(self, event: Event, seal: int) -> str | None:
         body = msgspec.json.decode(event.body, type=_DrawBody)
         draw = Draw(event.id, event.micros, msgspec.structs.asdict(body))
         if problem := draw.request.problem():
             return problem
-        if not 0 <= event.micros < _YEAR_9000 or (seal is not None and seal <= body.seal):
+        if not 0 <= event.micros < _YEAR_9000 or seal <= body.seal:
             return "it does not come after the seal that it names"
         self._draws[event.link_table or ""][event.id] = draw
         return None
@@ -152,7 +153,7 @@ class CertificateCheck:
         return None
 
     def _recomputed(self, table: str, draw: Draw, number: int, policy: Policy) -> Certificate:
-        blank = results.opened(draw, self._replay.names.get(table, table), number)
+        blank = results.opened(draw, self._timeline.name_of(table), number)
         if draw.id not in self._redraws:
             return blank
         redraw, events_of = self._redraws[draw.id], partial(self._replay.labels_of, table)

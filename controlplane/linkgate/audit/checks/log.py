@@ -1,6 +1,8 @@
 """One pass over the records: each event's hash and audit row, and a share for the other checks."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from typing import Any
 
 from linkgate.audit.archives import Archives
 from linkgate.audit.checkpoints import Checkpoint
@@ -8,24 +10,37 @@ from linkgate.audit.checks.bodies import (
     AUDITED_KINDS,
     DECISION_KINDS,
     LINK_KINDS,
-    POLICY_VERSION,
+    STORY_KINDS,
     LinkBody,
+    parts_of,
     read_link_body,
 )
 from linkgate.audit.checks.certificates import CertificateCheck
-from linkgate.audit.checks.links import LinkCheck
+from linkgate.audit.checks.facts import UNSEALED, Facts
+from linkgate.audit.checks.links import LinkPass
 from linkgate.audit.checks.problems import Findings
 from linkgate.audit.checks.remnants import RemnantCheck
 from linkgate.audit.checks.resume import Extent
+from linkgate.audit.checks.rivals import REASONS, RivalCheck
+from linkgate.audit.checks.rows import RowCheck
 from linkgate.audit.checks.scores import ScoreCheck
 from linkgate.audit.checks.scratch import Scratch
+from linkgate.audit.checks.seats import SeatCheck
+from linkgate.audit.checks.timeline import Timeline
 from linkgate.audit.checks.tree import TreeCheck
 from linkgate.audit.records import Audit, Event, Node, Record, Seal, Unsealed
 from linkgate.plpython.rules.lineage.events import audit_digest, event_hash
 from linkgate.plpython.rules.lineage.remnants import ARCHIVE, ARCHIVED, ERASURE
 from linkgate.plpython.rules.names import quote
 
+# Given a label and perhaps a total, it yields a function to call with each amount done.
+Progress = Callable[[str, int | None], AbstractContextManager[Callable[[int], None]]]
+
 _PROGRESS_STEP = 5000
+_AUDIT_COLUMNS = (
+    *("timestamp", "link_table", "record_id", "attempted_score", "block_reason", "db_role"),
+    *("policy_version", "report or attempted"),
+)
 
 
 class LogCheck:
@@ -34,18 +49,23 @@ class LogCheck:
         scratch: Scratch,
         findings: Findings,
         extent: Extent,
-        links: LinkCheck | None,
         archives: Archives | None,
+        has_tables: bool,
     ) -> None:
         self.findings = findings
         self.tree = TreeCheck(scratch, findings, extent.start)
-        self.scores = ScoreCheck(scratch, findings, extent.first_id)
-        self.certificates = CertificateCheck(scratch, findings, is_whole=not extent.size)
+        self.timeline = timeline = Timeline(findings)
+        self._facts = facts = Facts(scratch)
+        self.scores = ScoreCheck(scratch, findings)
+        self._rivals = RivalCheck(facts, timeline, self.scores, findings)
+        self.rows = RowCheck(facts, timeline, findings) if has_tables else None
+        checks = (self.scores, self._rivals, SeatCheck(scratch, timeline, findings), self.rows)
+        self._links = LinkPass(timeline, findings, extent.first_id, *checks)
+        self.certificates = CertificateCheck(facts, timeline, findings, is_whole=not extent.size)
         self.remnants = RemnantCheck(scratch, findings, archives)
         self._reads_all = not extent.size
-        self._links = links
         self.root = b""
-        self._awaiting_audit: tuple[Event, LinkBody] | None = None
+        self._awaiting_audit: tuple[Any, ...] | None = None  # its id and columns
         self.last_id = 0
         self.events = self.decisions = self.audit_rows = 0
 
@@ -66,11 +86,16 @@ class LogCheck:
         self._report_missing_audit()
         advance(self.events % _PROGRESS_STEP)
 
-    def finish(self, checkpoints: Iterable[Checkpoint]) -> None:
-        self.root = self.tree.finish(checkpoints)
-        self.remnants.finish(self._reads_all)
-        self.scores.finish()
-        self.certificates.finish(self.tree, self.scores.replay.policy)
+    def finish(self, checkpoints: Iterable[Checkpoint], progress: Progress) -> None:
+        with progress("Tree", None):
+            self.root = self.tree.finish(checkpoints)
+            self.remnants.finish(self._reads_all)
+        with progress("Links' histories", len(self._facts)) as advance:
+            self._links.run(self._facts, advance)
+        with progress("Outcomes and factors", self.scores.to_replay) as advance:
+            self.scores.finish(advance)
+        with progress("Certificates", None):
+            self.certificates.finish(self.tree, self.scores.replay.policy)
 
     def _event(self, event: Event) -> None:
         if self._awaiting_audit:
@@ -103,59 +128,71 @@ class LogCheck:
         return hash
 
     def _content(self, event: Event, archived_by: int | None = None) -> None:
-        id, kind, hash = event.id, event.kind, self._leaf(event)
-        seal = self.tree.add_leaf(id, hash)
-        if archived_by is None:  # no draw rests on an archived event, whose link may be erased now
-            self.certificates.add_event(event, seal)
-        if kind in (ERASURE, ARCHIVE):
-            self.remnants.add_record(event)
-            if kind == ARCHIVE and self._links:
-                self._links.last_archive = id
-            return
+        kind, hash = event.kind, self._leaf(event)
+        seal = self.tree.add_leaf(event.id, hash) or UNSEALED
         if kind not in LINK_KINDS:
-            self.scores.add_event(event, hash)
-            if kind == "guard" and self._links:
-                self._links.add_guard(event)
-            return
+            self._other(event, hash, seal)
+            if kind not in STORY_KINDS or event.link_table is None:
+                return
         try:
             body = read_link_body(event.body)
         except (ValueError, RecursionError) as error:
-            self.findings.add("hash", f"its body cannot be read: {quote(str(error))}", id)
+            self.findings.add("hash", f"its body cannot be read: {quote(str(error))}", event.id)
             return
         if kind in DECISION_KINDS:
-            self.decisions += 1
-            if kind != "block" or body.score is not None:
-                self.scores.add_verdict(event, body)
+            self._decision(event, body)
         elif judged := body.proposal or body.dissent:
             self.scores.add_verdict(event, judged)
-        if kind in AUDITED_KINDS:
-            self._awaiting_audit = event, body
-        elif self._links:
-            self._links.add_event(event, body, archived_by)
+        self._facts.add_event(event, body, seal, archived_by)
+
+    def _other(self, event: Event, hash: bytes, seal: int) -> None:
+        kind = event.kind
+        if kind in (ERASURE, ARCHIVE):
+            self.remnants.add_record(event)
+            if kind == ARCHIVE:
+                self.timeline.last_archive = event.id
+            return
+        self.scores.add_event(event, hash)
+        if kind == "policy":
+            self.timeline.add_policy(event, seal)
+        elif kind == "guard":
+            self.timeline.add_guard(event, seal)
+        elif kind in ("draw", "sample"):
+            self.certificates.add_event(event, seal)
+
+    def _decision(self, event: Event, body: LinkBody) -> None:
+        self.decisions += 1
+        if event.kind != "block" or body.score is not None:
+            self.scores.add_verdict(event, body)
+        if event.kind not in AUDITED_KINDS:
+            return
+        if body.reason in REASONS:
+            self._rivals.add_verdict(event, body)
+        score, version = body.attempted_score, body.policy_version
+        if body.score is not None:
+            score, version = body.claimed_score, parts_of(bytes(body.stamp))[1]
+        self._awaiting_audit = (
+            *(event.id, event.micros, event.link_table, event.link_key),
+            *(score, body.reason, body.role, version, body.audit),
+        )
 
     def _report_missing_audit(self) -> None:
         if self._awaiting_audit:
-            self.findings.add("audit", "its audit row is missing", self._awaiting_audit[0].id)
+            self.findings.add("audit", "its audit row is missing", self._awaiting_audit[0])
             self._awaiting_audit = None
 
     def _audit(self, row: Audit) -> None:
         self.audit_rows += 1
-        if not self._awaiting_audit or self._awaiting_audit[0].id != row.id:
+        if not self._awaiting_audit or self._awaiting_audit[0] != row.id:
             self.findings.add("audit", "an audit row has this id, but no such write", row.id)
             return
-        (event, body), self._awaiting_audit = self._awaiting_audit, None
-        score, version = body.attempted_score, body.policy_version
-        if body.score is not None:
-            score, version = body.claimed_score, body.stamped(POLICY_VERSION)
-        columns = (
-            ("timestamp", row.micros, event.micros),
-            ("link_table", row.link_table, event.link_table),
-            ("record_id", row.record_id, event.link_key),
-            ("attempted_score", row.attempted_score, score),
-            ("block_reason", row.block_reason, body.reason),
-            ("db_role", row.db_role, body.role),
-            ("policy_version", row.policy_version, version),
-            ("report or attempted", audit_digest(row.report, row.attempted), body.audit),
+        wanted, self._awaiting_audit = self._awaiting_audit[1:], None
+        found = (
+            *(row.micros, row.link_table, row.record_id, row.attempted_score, row.block_reason),
+            *(row.db_role, row.policy_version, audit_digest(row.report, row.attempted)),
         )
-        if wrong := [name for name, found, wanted in columns if found != wanted]:
+        if found != wanted:
+            wrong = (
+                name for name, a, b in zip(_AUDIT_COLUMNS, found, wanted, strict=True) if a != b
+            )
             self.findings.add("audit", f"its audit row differs in {', '.join(wrong)}", row.id)

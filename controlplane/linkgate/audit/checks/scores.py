@@ -5,24 +5,33 @@ passes their epoch.
 """
 
 import json
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import msgspec
 
-from linkgate.audit.checks.bodies import AUDITED_KINDS, DECISION_KINDS, EPOCH, Judged, read_stamp
+from linkgate.audit.checks.bodies import (
+    AUDITED_KINDS,
+    Grounds,
+    Judged,
+    LinkBody,
+    parts_of,
+    read_stamp,
+)
 from linkgate.audit.checks.problems import Findings
-from linkgate.audit.checks.scratch import Scratch, Spool, TextStore
+from linkgate.audit.checks.scratch import Buckets, Scratch, Spool, TextStore
 from linkgate.audit.records import Event
 from linkgate.lifecycle.releases import is_later
 from linkgate.plpython.rules.calibration.replay import Replay
 from linkgate.plpython.rules.calibration.scopes import SCORES
 from linkgate.plpython.rules.claims import PROBABLE, SPECULATIVE, VERIFIED, tier_of
-from linkgate.plpython.rules.lineage.remnants import ERASED, is_stand_in
 from linkgate.plpython.rules.names import quote
 from linkgate.plpython.rules.verdict import CONFIRMED
 
 EPOCH_KINDS = frozenset({"install", "policy", "factor", "guard"})
 _REMEMBERED_CASES = 20_000
+_PROGRESS_STEP = 5000
+_OF_A_RIVAL = ("outranked", "conflict")  # the kinds of case that `add_rival` makes
 
 
 class _Case(NamedTuple):
@@ -37,59 +46,83 @@ class _Case(NamedTuple):
     stamp: bytes
 
 
-def _claim_digest(table: str | None, key: str | None, claim: tuple[Any, ...]) -> int:
-    """Of an erased link's claim only the key is left."""
-    # Python keys its hash of text afresh in each process, so nobody can aim a collision.
-    return hash((table, key, () if is_stand_in(key) else claim))
+class _Replayed(msgspec.Struct, array_like=True, gc=False):
+    id: int
+    micros: int
+    kind: str
+    table: str | None
+    key: str | None
+    body: str
+    hash: bytes
 
 
 class ScoreCheck:
-    def __init__(self, scratch: Scratch, findings: Findings, first_id: int) -> None:
-        """The claims behind outcomes before `first_id` are not looked for."""
+    def __init__(self, scratch: Scratch, findings: Findings) -> None:
         self._findings = findings
-        self._first_id = first_id
-        self._events = Spool(
-            scratch, "events", "id, micros, kind, link_table, link_key, body, hash"
-        )
+        self._events = Buckets(scratch, "events", _Replayed)  # under one key, so all in order
         self._cases = Spool(scratch, "cases", f"epoch, id, {', '.join(_Case._fields)}")
-        self._claims = Spool(scratch, "claims", "id INTEGER PRIMARY KEY, digest")
+        self._related = Spool(scratch, "related", "id INTEGER PRIMARY KEY")
         self._seen: set[tuple[Any, ...]] = set()
         self._policy_version: object = None
         self.replay = Replay(TextStore(scratch, "replay"))
         self.epoch = 0
         self.scores = self.factors = 0
 
+    @property
+    def to_replay(self) -> int:
+        return self._events.count
+
     def add_event(self, event: Event, hash: bytes) -> None:
         """Any event that is not of one of the link kinds."""
-        if event.kind == ERASED:
-            self._claims.add(event.id, _claim_digest(event.link_table, event.link_key, ()))
-        self._events.add(*msgspec.structs.astuple(event)[:-1], hash)
+        place = (event.link_table, event.link_key)
+        self._events.add(
+            "", _Replayed(event.id, event.micros, event.kind, *place, event.body, hash)
+        )
+
+    def add_related(self, outcomes: Iterable[int]) -> None:
+        """Those that may correct or repeat another, or be corrected or repeated."""
+        for id in outcomes:
+            self._related.add(id)
 
     def add_verdict(self, event: Event, judged: Judged) -> None:
         self.scores += 1
-        claim = (judged.matcher, judged.context, judged.claimed_score, judged.score)
-        if event.kind in DECISION_KINDS:
-            self._claims.add(event.id, _claim_digest(event.link_table, event.link_key, claim))
-        case = (event.kind, *claim, judged.tier, bytes(judged.stamp))
+        case = (
+            *(event.kind, judged.matcher, judged.context, judged.claimed_score),
+            *(judged.score, judged.tier, bytes(judged.stamp)),
+        )
         if case not in self._seen:
-            if len(self._seen) >= _REMEMBERED_CASES:
-                self._seen.clear()
-            self._seen.add(case)
-            epoch = judged.stamped(EPOCH)
-            if epoch is None or not 0 < epoch < event.id:
-                self._findings.add("score", "its stamp names no earlier epoch", event.id)
-            else:
-                self._cases.add(epoch, event.id, *case)
+            self._add_case(event.id, _Case(*case))
 
-    def finish(self) -> None:
+    def add_rival(self, id: int, body: LinkBody, rival: Grounds, to_win: int) -> None:
+        """`to_win` is the least calibrated score with which that rival outranks the claim."""
+        claim = (rival.matcher, rival.context, rival.claimed_score)
+        case = _Case(str(body.reason), *claim, to_win, None, bytes(body.stamp))
+        if case not in self._seen:
+            self._add_case(id, case)
+
+    def _add_case(self, id: int, case: _Case) -> None:
+        if len(self._seen) >= _REMEMBERED_CASES:
+            self._seen.clear()
+        self._seen.add(case)
+        if 0 < (epoch := parts_of(case.stamp)[0]) < id:
+            self._cases.add(epoch, id, *case)
+        else:
+            self._findings.add("score", "its stamp names no earlier epoch", id)
+
+    def finish(self, advance: Callable[[int], None]) -> None:
         cases = self._cases.query("SELECT * FROM cases ORDER BY epoch, id")
-        row = next(cases, None)
+        related = (id for (id,) in self._related.query("SELECT id FROM related ORDER BY id"))
+        row, next_related = next(cases, None), next(related, None)
         unknown = 0
-        for event in self._events.query("SELECT * FROM events"):
-            self._replay(*event)
-            while row and row[0] <= event[0]:
+        for count, event in enumerate(self._events.beside(""), 1):
+            if is_related := event.id == next_related:
+                next_related = next(related, None)
+            self._replay(event, is_alone=not is_related)
+            while row and row[0] <= event.id:
                 unknown += not self._check(row[0], row[1], _Case(*row[2:]))
                 row = next(cases, None)
+            if count % _PROGRESS_STEP == 0:
+                advance(_PROGRESS_STEP)
         while row:
             unknown += not self._check(row[0], row[1], _Case(*row[2:]))
             row = next(cases, None)
@@ -101,14 +134,13 @@ class ScoreCheck:
                 "Their scores cannot be recomputed."
             )
 
-    def _replay(
-        self, id: int, micros: int, kind: str, table: Any, key: Any, text: str, hash: bytes
-    ) -> None:
+    def _replay(self, event: _Replayed, is_alone: bool) -> None:
+        id, micros, kind, table, key, text, hash = msgspec.structs.astuple(event)
         if kind in EPOCH_KINDS:
             self.epoch = id
         self.factors += kind == "factor"
         try:
-            body = json.loads(text)
+            body = msgspec.json.decode(text) if table and kind == "outcome" else json.loads(text)
         except (ValueError, RecursionError):
             body = None
         if not isinstance(body, dict):
@@ -122,30 +154,12 @@ class ScoreCheck:
             )
         if kind == "policy":
             self._policy_version = body.get("version")
-        for message in self.replay.feed(id, micros, kind, table, key, body, hash):
+        for message in self.replay.feed(id, micros, kind, table, key, body, hash, is_alone):
             self._findings.add("factor", message, id)
-        if kind == "outcome" and table is not None and id >= self._first_id:
-            self._check_claim(id, table, key, body)
-
-    def _check_claim(self, id: int, table: str, key: str | None, outcome: dict[str, Any]) -> None:
-        cited = outcome.get("claim")
-        # The replay holds a correction to the claim of the pair that it supersedes.
-        if "supersedes" in outcome or (cited is None and outcome.get("trial")):
-            return
-        claim = tuple(map(outcome.get, ("matcher", "context", "claimed_score", "score")))
-        plain = all(isinstance(each, str | int | None) for each in claim)
-        if not (
-            plain
-            and type(cited) is int
-            and 0 < cited < id
-            and list(self._claims.query("SELECT digest FROM claims WHERE id = ?", cited))
-            == [(_claim_digest(table, key, claim),)]
-        ):
-            self._findings.add("outcome", "its claim is not that of the event it cites", id)
 
     def _check(self, epoch: int, id: int, case: _Case) -> bool:
         """False where the score cannot be recomputed, through nobody's fault."""
-        if epoch != self.epoch and case.kind in AUDITED_KINDS:
+        if epoch != self.epoch and (case.kind in AUDITED_KINDS or case.kind in _OF_A_RIVAL):
             return False
         problem = (
             self._score_problem(case)
@@ -153,7 +167,7 @@ class ScoreCheck:
             else f"its epoch {epoch} is not in the log"
         )
         if problem:
-            self._findings.add("score", problem, id)
+            self._findings.add("verdict" if case.kind in _OF_A_RIVAL else "score", problem, id)
         return True
 
     def _score_problem(self, case: _Case) -> str | None:
@@ -166,6 +180,11 @@ class ScoreCheck:
             return "no complete set of factors was in force at its epoch"
         if case.claimed_score is None or case.claimed_score not in SCORES:
             return "its claimed score is not from 0 to 100"
+        if case.kind in _OF_A_RIVAL:
+            score = steps[case.claimed_score].score
+            is_right = (score >= (case.score or 0)) == (case.kind == "outranked")
+            wrong = f"it was blocked as {case.kind}, but its rival's claim calibrates to {score}"
+            return None if is_right else wrong
         _, version, factor_event, factor, *flags = read_stamp(case.stamp)
         is_confirmed = case.kind == "application" and flags[-1:] == ["confirmed"]
         step = CONFIRMED if is_confirmed else steps[case.claimed_score]

@@ -2,10 +2,18 @@
 
 import sqlite3
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator, MutableMapping
-from typing import Any
+from typing import Any, Generic, TypeVar
+from zlib import crc32
+
+from msgspec import msgpack
+
+T = TypeVar("T")
 
 _BATCH = 2000
+_BUCKETS = 512
+_HELD_IN_BUCKETS = 20_000
 
 
 class Spool:
@@ -31,6 +39,43 @@ class Spool:
         if self._waiting:
             self._database.executemany(self._insert, self._waiting)
             self._waiting.clear()
+
+
+class Buckets(Generic[T]):
+    """Brings together what has one key, for far less than a sort. A bucket keeps its order."""
+
+    def __init__(self, scratch: "Scratch", name: str, type: type[T]) -> None:
+        self._database, self._name = scratch.database, name
+        self._database.execute(f"CREATE TABLE {name} (bucket, items)")
+        self._database.execute(f"CREATE INDEX {name}_by_bucket ON {name} (bucket)")
+        self._decode = msgpack.Decoder(list[type]).decode  # type: ignore[valid-type]
+        self._held: defaultdict[int, list[T]] = defaultdict(list)
+        self._written: set[int] = set()
+        self.count = 0
+
+    def add(self, key: str, item: T) -> None:
+        self._held[crc32(key.encode()) % _BUCKETS].append(item)
+        self.count += 1
+        if not self.count % _HELD_IN_BUCKETS:
+            chunks = ((bucket, msgpack.encode(items)) for bucket, items in self._held.items())
+            self._database.executemany(f"INSERT INTO {self._name} VALUES (?, ?)", chunks)
+            self._written.update(self._held)
+            self._held.clear()
+
+    @property
+    def in_use(self) -> set[int]:
+        return self._written | self._held.keys()
+
+    def read(self, bucket: int) -> Iterator[T]:
+        if bucket in self._written:
+            select = f"SELECT items FROM {self._name} WHERE bucket = ? ORDER BY rowid"
+            for (items,) in self._database.execute(select, [bucket]):
+                yield from self._decode(items)
+        yield from self._held.get(bucket, ())
+
+    def beside(self, key: str) -> Iterator[T]:
+        """All that was added under this key, among much else."""
+        return self.read(crc32(key.encode()) % _BUCKETS)
 
 
 class TextStore(MutableMapping[str, str]):

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 
-from linkgate.audit.checks.links import Guard
 from linkgate.audit.checks.problems import Findings
 from linkgate.audit.checks.scores import ScoreCheck
+from linkgate.audit.checks.timeline import Guard
 from linkgate.database import Connection, scalar
 
 _TABLES = (
     *("lineage", "confidence_audit", "seals", "tree_nodes", "unsealed"),
     *("settings", "factor_heads", "guarded_tables", "retractions", "review_items"),
+    *("known_false", "seats"),
 )
 
 

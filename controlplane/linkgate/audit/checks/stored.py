@@ -1,4 +1,4 @@
-"""Copies the guarded tables' claims, the review items and the retractions for comparison."""
+"""Copies the guarded tables' claims, and what linkgate's side tables hold of each link."""
 
 import json
 from collections.abc import Callable
@@ -6,20 +6,34 @@ from collections.abc import Callable
 from psycopg import errors
 
 from linkgate.audit.checks.history import Row
-from linkgate.audit.checks.links import LinkCheck
 from linkgate.audit.checks.problems import Findings
 from linkgate.audit.checks.resume import Extent
+from linkgate.audit.checks.rows import RowCheck
+from linkgate.audit.checks.seats import read_waiting
 from linkgate.audit.checks.state import is_uninstalled
 from linkgate.audit.snapshot import stream
 from linkgate.database import Connection, scalar
 from linkgate.database.tables import NAMES_SQL
-from linkgate.plpython.rules.link_keys import KEY_COLUMNS_SQL, KeyColumn, key_sql, quote
+from linkgate.plpython.rules.link_keys import (
+    KEY_COLUMNS_SQL,
+    KeyColumn,
+    as_jsonb,
+    key_sql,
+    literal,
+    quote,
+)
 from linkgate.plpython.rules.policy import Table, parse
+from linkgate.plpython.rules.rivals import has_seats, seats_sql
 
 _PROGRESS_STEP = 5000
 _NUMBERS = ("confidence_score", "claimed_score", "link_version", "link_hold")
 _FLAGS = ("requires_review", "link_legacy")
 
+_SIDE_TABLES = {
+    "item": "id, latest_event FROM linkgate.review_items",
+    "retraction": "event_id FROM linkgate.retractions",
+    "known_false": "event_id FROM linkgate.known_false",
+}
 _LINEAGE_NAME_SQL = (
     f"SELECT lineage_name FROM {NAMES_SQL} WHERE current_name = %s ORDER BY named_by DESC"
 )
@@ -54,7 +68,7 @@ class TableChanged(Exception):
 
 def read_links(
     connection: Connection,
-    links: LinkCheck,
+    links: RowCheck,
     extent: Extent,
     findings: Findings,
     advance: Callable[[int], None],
@@ -66,20 +80,21 @@ def read_links(
             # Rolling back lets go of the table's lock, so DDL need not wait for the whole run.
             with connection.transaction(force_rollback=True):
                 known_as = scalar(connection, _LINEAGE_NAME_SQL, [table.name]) or table.name
-                _read_table(connection, table, known_as, links, extent, advance)
+                _read_table(connection, table, known_as, links, extent, findings, advance)
         except (TableChanged, errors.ProgrammingError, errors.DataError) as error:
             if not last_try:
                 raise TableChanged from error
             links.unread.add(known_as)
             cause = str(error).partition("\n")[0]
             findings.add("link", f"{table.name} cannot be checked: {cause}", None, table.name)
-    touched = extent.links("link_key")
-    items = "SELECT link_table, link_key::text, id, latest_event FROM linkgate.review_items"
-    for item in stream(connection, f"{items} WHERE {touched}"):
-        links.add_item(*item)
-    retractions = "SELECT link_table, link_key::text, event_id FROM linkgate.retractions"
-    for retraction in stream(connection, f"{retractions} WHERE {touched}"):
-        links.add_retraction(*retraction)
+    links.lists_known_false = scalar(
+        connection, "SELECT to_regclass('linkgate.known_false') IS NOT NULL"
+    )
+    for kind, rest in _SIDE_TABLES.items():
+        if kind != "known_false" or links.lists_known_false:
+            select = f"SELECT link_table, link_key::text, {rest} WHERE {extent.links('link_key')}"
+            for name, key, *values in stream(connection, select):
+                links.facts.add_found(name, key, kind, values)
 
 
 def _tables_in_force(connection: Connection) -> list[Table]:
@@ -95,8 +110,9 @@ def _read_table(
     connection: Connection,
     table: Table,
     known_as: str,
-    links: LinkCheck,
+    links: RowCheck,
     extent: Extent,
+    findings: Findings,
     advance: Callable[[int], None],
 ) -> None:
     oid = scalar(connection, _TABLE_SQL, [table.relation, table.schema])
@@ -125,6 +141,53 @@ def _read_table(
         links.add_row(known_as, link_key, row)
         if count % _PROGRESS_STEP == 0:
             advance(_PROGRESS_STEP)
+
+    source = f"{name} AS link WHERE {extent.links(key)} AND {values['link_legacy']} IS FALSE"
+    if outside := [
+        KeyColumn(each, types.get(each, "")) for each in table.identity[len(table.key) :]
+    ]:
+        select = f"SELECT {key}::text, {key_sql(outside, 'link', pinned=True)}::text FROM {source}"
+        for link_key, datasets in stream(connection, select):
+            links.facts.add_found(known_as, link_key, "datasets", datasets)
+    is_detached = "SELECT detached FROM linkgate.guarded_tables WHERE name = %s"
+    if has_seats(table) and not scalar(connection, is_detached, [known_as]):
+        seats = seats_sql(
+            table, {each: types.get(each, "") for each in table.identity}, pinned=True
+        )
+        _read_seats(
+            connection,
+            table,
+            known_as,
+            f"{key}::text, unnest(ARRAY[{seats}]) FROM {source}",
+            links,
+            findings,
+        )
+
+
+def _read_seats(
+    connection: Connection,
+    table: Table,
+    known_as: str,
+    wanted: str,
+    links: RowCheck,
+    findings: Findings,
+) -> None:
+    """The gate looks for a claim's rivals only where one of its seats has a row."""
+    own = f"linkgate.seats WHERE link_table = {literal(known_as)}"
+    unseated = f"""
+        SELECT DISTINCT key FROM (SELECT {wanted}) AS wanted (key, place)
+        WHERE NOT EXISTS (SELECT FROM {own} AND seat = place COLLATE "C") ORDER BY key"""
+    for (key,) in stream(connection, unseated):
+        findings.add("seat", "linkgate.seats lacks a seat of it", None, table.name, key)
+    for seat, text in stream(
+        connection, f"SELECT seat, waiting::text FROM {own} AND waiting IS NOT NULL"
+    ):
+        try:
+            key = as_jsonb(dict(zip(table.key, read_waiting(text).key, strict=True)))
+        except (ValueError, RecursionError):
+            findings.add("seat", f"linkgate.seats has no valid claim waiting on {json.dumps(seat)}")
+        else:
+            links.facts.add_found(known_as, key, "seat", (seat, text))
 
 
 def _printed(field: str, column: str) -> str:

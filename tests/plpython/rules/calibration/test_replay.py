@@ -95,4 +95,15 @@ def test_what_grows_is_in_the_store():
     store = {}
     replay = Replay(store)
     assert not any(replay.feed(*event) for event in simulation.events)
-    assert len(store) == 500
+    assert len(store) == 2 * 500  # each link's pair, and the link of each pair
+
+
+def test_pairs_wait_in_the_store_and_one_that_is_alone_is_then_forgotten():
+    simulation, store = Simulation(), {}
+    simulation.record("yes", times=4500)
+    replay, recorded = Replay(store), len(simulation.events)
+    assert not any(replay.feed(*event, is_alone=True) for event in simulation.events)
+    assert len(store) == 2
+    simulation.calibrate()
+    assert not any(replay.feed(*event) for event in simulation.events[recorded:])
+    assert (replay.finish(), store) == ([], {})
