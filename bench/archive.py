@@ -78,7 +78,7 @@ def main(outcomes: Path, claims: tuple[Path, ...], nights: int) -> None:
             seconds = run(dsn, "archive", "--before", datetime.now(UTC).isoformat(), "-o", folder)
             after, file = size(db), sum(path.stat().st_size for path in Path(folder).iterdir())
             run(dsn, "verify")
-            run(dsn, "verify", "--archive", folder)
+            run(dsn, "verify", *(["--archive", folder] if file else []))
             count = "SELECT count(*), count(*) FILTER (WHERE kind = 'archived')"
             ((events, freed),) = db.execute(f"{count} FROM linkgate.lineage")
             record = scalar(db, f"SELECT min(source_id) FROM {TABLE}")

@@ -3,7 +3,8 @@
 CREATE TABLE linkgate.draw_secrets (
     draw bigint PRIMARY KEY,
     secret text NOT NULL,
-    opened_in xid8 NOT NULL DEFAULT pg_current_xact_id()
+    -- Not xid8, of which SQLAlchemy warns whenever Alembic looks through the schemas.
+    opened_in bigint NOT NULL DEFAULT pg_current_xact_id()::text::bigint
 );
 ALTER TABLE linkgate.draw_secrets ENABLE ROW LEVEL SECURITY;
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from linkgate.plpython.rules.names import INTERNAL_ROLES
 
-_SQL = Path(__file__).parents[1] / "sql"
-_PYTHON = Path(__file__).parents[1] / "plpython"
+SQL_FOLDER = Path(__file__).parents[1] / "sql"
+PYTHON_FOLDER = Path(__file__).parents[1] / "plpython"
 
 
 class Script(NamedTuple):
@@ -22,17 +22,17 @@ class Script(NamedTuple):
 
 
 @cache
-def _sources() -> dict[str, str]:
+def sources() -> dict[str, str]:
     return {
         path.relative_to(folder).as_posix(): path.read_text("utf-8")
-        for folder, pattern in ((_PYTHON, "**/*.py"), (_SQL, "templates/*.sql"))
+        for folder, pattern in ((PYTHON_FOLDER, "**/*.py"), (SQL_FOLDER, "templates/*.sql"))
         for path in sorted(folder.glob(pattern))
     }
 
 
 @cache
 def code_hash() -> str:
-    return hashlib.sha256(json.dumps(_sources(), sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(sources(), sort_keys=True).encode()).hexdigest()
 
 
 def _literal(text: str) -> str:
@@ -43,7 +43,7 @@ def _literal(text: str) -> str:
 def _bundle() -> str:
     lines = [
         "sources = {",
-        *(f"    {_literal(file)}: {_literal(text)}," for file, text in _sources().items()),
+        *(f"    {_literal(file)}: {_literal(text)}," for file, text in sources().items()),
         "}",
         "bootstrap = {}",
         "exec(sources['bootstrap.py'], bootstrap)",
@@ -56,13 +56,13 @@ def _bundle() -> str:
 def script(name: str) -> Script:
     cached = f"GD['{code_hash()}']"
     entry = f"(GD.get('{code_hash()}') or (plpy.execute('SELECT linkgate._load()'), {cached})[1])"
-    text = (_SQL / name).read_text("utf-8").replace("@entry@.", f"{entry}.")
+    text = (SQL_FOLDER / name).read_text("utf-8").replace("@entry@.", f"{entry}.")
     text = text.replace("@internal roles@", ", ".join(INTERNAL_ROLES))
     return Script(name, text.replace("\n@bundle@\n", f"\n{_bundle()}\n"))
 
 
 def _folder(name: str) -> list[Script]:
-    return [script(f"{name}/{path.name}") for path in sorted((_SQL / name).glob("*.sql"))]
+    return [script(f"{name}/{path.name}") for path in sorted((SQL_FOLDER / name).glob("*.sql"))]
 
 
 def migrations() -> list[Script]:

@@ -79,14 +79,14 @@ def installation(version: int) -> Path:
         with exclusive(lock_file, f"a download of PostgreSQL {version}") as lock:
             if not complete.exists():
                 shutil.rmtree(prefix, ignore_errors=True)
-                _download(version, prefix, lock)
+                download(version, prefix, lock)
                 complete.touch()
     except OSError as error:
         raise NoDatabase(f"Cannot write {prefix}: {error.strerror}. {_CHOOSE_ANOTHER}") from error
     return prefix
 
 
-def _download(version: int, prefix: Path, lock: int) -> None:
+def download(version: int, prefix: Path, lock: int) -> None:
     print(f"Downloading PostgreSQL {version} into {prefix}", file=sys.stderr)
     arguments = (str(version), server_python(version), prefix)
     finished = subprocess.run(

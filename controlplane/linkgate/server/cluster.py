@@ -102,7 +102,7 @@ class Server:
             capture_output=True,
             text=True,
             errors="replace",
-            **self._process_options(),
+            **self.process_options(),
         )
         if finished.returncode:
             raise NoDatabase(f"{name} failed: {(finished.stderr or finished.stdout).strip()}")
@@ -160,7 +160,7 @@ class Server:
                 "Choose a directory that you can write to."
             ) from error
 
-    def _process_options(self) -> dict[str, Any]:
+    def process_options(self) -> dict[str, Any]:
         """None of the caller's PYTHON*, PG* or LD_* variables, nor its virtualenv, gets through."""
         prefix = installation(self.version)
         if not self._account.can_enter(prefix):
@@ -188,7 +188,7 @@ class Server:
         Root's home is closed to other users. Handing over an open descriptor gives the server
         this one folder, and changes no permission above it.
         """
-        options = self._process_options()
+        options = self.process_options()
         if self._account.can_enter(self.directory):
             yield str(folder), options
             return

@@ -53,7 +53,7 @@ def take_sample(db: Backend, id: str | None) -> int:
     # A second caller waits here, and then finds the first one's sample.
     secrets = db.query(
         "DELETE FROM linkgate.draw_secrets WHERE draw = $1::int8"
-        " RETURNING secret, opened_in = pg_current_xact_id() AS uncommitted",
+        " RETURNING secret, opened_in::text = pg_current_xact_id()::text AS uncommitted",
         id,
     )
     draw, table, _, _, sample = draws.read(db, id)

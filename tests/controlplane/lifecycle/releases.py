@@ -25,15 +25,15 @@ def other_release(folder, version, edit=lambda sql, python: None):
     """While inside, the package is this version, with its scripts as `edit` left them."""
     sql, python = folder / version / "sql", folder / version / "plpython"
     if not sql.exists():
-        shutil.copytree(scripts._SQL, sql)
-        shutil.copytree(scripts._PYTHON, python)
+        shutil.copytree(scripts.SQL_FOLDER, sql)
+        shutil.copytree(scripts.PYTHON_FOLDER, python)
         with (python / "__init__.py").open("a") as file:
             file.write(f"# {version}\n")
         edit(sql, python)
     try:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(scripts, "_SQL", sql)
-            patch.setattr(scripts, "_PYTHON", python)
+            patch.setattr(scripts, "SQL_FOLDER", sql)
+            patch.setattr(scripts, "PYTHON_FOLDER", python)
             patch.setattr(releases, "version", lambda package: version)
             _forget()
             yield
@@ -42,7 +42,7 @@ def other_release(folder, version, edit=lambda sql, python: None):
 
 
 def _forget():
-    scripts._sources.cache_clear()
+    scripts.sources.cache_clear()
     scripts.code_hash.cache_clear()
 
 

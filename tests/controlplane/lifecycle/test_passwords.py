@@ -18,14 +18,14 @@ POLICY = f'[tables."{TABLE}"]\nkey = ["source_id", "target_id"]\non_block = "rej
 @pytest.fixture
 def scram(monkeypatch):
     """Its system user's home is its data directory."""
-    usual = Server._process_options
+    usual = Server.process_options
 
     def with_home(server):
         options = usual(server)
         options["env"]["HOME"] = str(server.data_directory)
         return options
 
-    monkeypatch.setattr(Server, "_process_options", with_home)
+    monkeypatch.setattr(Server, "process_options", with_home)
     with temporary_server(VERSION, SETTINGS) as server, connect(server.dsn()) as db:
         db.execute(f"ALTER ROLE postgres PASSWORD '{PASSWORD}'")
         (server.data_directory / "pg_hba.conf").write_text("local all all scram-sha-256\n")

@@ -27,7 +27,7 @@ def downloads(cache, monkeypatch):
         time.sleep(0.05)
         (prefix / "whole").touch()
 
-    monkeypatch.setattr(binaries, "_download", download)
+    monkeypatch.setattr(binaries, "download", download)
     return made
 
 

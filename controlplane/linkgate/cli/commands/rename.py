@@ -38,3 +38,5 @@ def command(
     else:
         click.echo(f"{was} is now {name}, in policy version {result['version']}. Views: {views}.")
         click.echo("Change the name in your policy file too, before its next deploy.")
+    if (roles := printable(", ".join(result["roles_shut_out"]))) and not as_json:
+        click.echo(f"Grant USAGE on the new schema to {roles}, or their grants are of no use.")

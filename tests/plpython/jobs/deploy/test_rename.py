@@ -69,14 +69,17 @@ def views_of(db, table):
 def test_a_renamed_table_keeps_its_whole_history(db, cli, role, past):
     reader = role()
     db.execute(f"GRANT SELECT ON {TABLE}_published TO {reader.info.user}")
-    db.execute(f'GRANT USAGE ON SCHEMA "Art Data" TO {reader.info.user}')
     db.execute(f"CREATE VIEW public.mine AS TABLE {TABLE}_entities")
     rows, views = records(db, f"TABLE {TABLE}"), views_of(db, TABLE)
     story = json.loads(cli("explain", TABLE, json.dumps(key(2)), "--json").stdout)
 
-    assert "would become" in cli("rename", TABLE, NEW, "-m", "Tidy", "--dry-run").stdout
+    planned = cli("rename", TABLE, NEW, "-m", "Tidy", "--dry-run").stdout
+    assert "would become" in planned
+    assert f"Grant USAGE on the new schema to {reader.info.user}," in planned
+    db.execute(f'GRANT USAGE ON SCHEMA "Art Data" TO {reader.info.user}')
     assert views_of(db, TABLE) == views
-    assert "is now" in cli("rename", TABLE, NEW, "-m", "Tidy").stdout
+    done = cli("rename", TABLE, NEW, "-m", "Tidy").stdout
+    assert ("is now" in done, "USAGE" in done) == (True, False), done
     assert "already" in cli("rename", TABLE, NEW, "-m", "Tidy").stdout
 
     assert (records(db, f"TABLE {NEW}"), views_of(db, NEW)) == (rows, views)
