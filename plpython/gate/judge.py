@@ -1,12 +1,19 @@
 """Puts one table's claims to the rules of one epoch. It writes nothing."""
 
 import re
-from functools import lru_cache
 from time import time
 from typing import Any
 
 from ..pg.backend import Backend, Row
-from ..rules.claims import Claim, age_errors, field_errors, flag_errors, unix_seconds, wrong
+from ..rules.claims import (
+    METHODS,
+    Claim,
+    age_errors,
+    field_errors,
+    flag_errors,
+    unix_seconds,
+    wrong,
+)
 from ..rules.evidence import Weighing
 from ..rules.evidence.reader import total_weight
 from ..rules.rivals import Contender
@@ -32,8 +39,9 @@ class Judge:
         self._limits = rules.policy.gate
         self._keeps_best = layout.table.keep == "best"
         self._reviewed, self._flag = self.column["last_reviewed"], self.column["requires_review"]
+        self._hold = self.column["link_hold"]
         # Keys and weights vary without end, but verdicts repeat.
-        self._decide = lru_cache(_CACHED_CASES)(self._decide_valid)
+        self._verdicts: dict[tuple[Any, ...], tuple[Verdict, Row]] = {}
 
     def verdict(
         self,
@@ -49,9 +57,7 @@ class Judge:
         `row` gives what `claim` does not. Only a `writer`'s claim has its age and role checked.
         """
         score, tier, evidence, method, matcher, context = claim
-        errors = field_errors(score, tier, method, matcher, context)
-        if weighing.errors:
-            errors += weighing.errors
+        errors: list[str] = []
         reviewed = unix_seconds(row[self._reviewed])
         if reviewed is None or not 0 <= now - reviewed <= self._limits.max_claim_age:
             errors += age_errors(reviewed, now, self._limits if writer else None)
@@ -66,9 +72,18 @@ class Judge:
             errors += writer.role_errors(matcher, self._roles[matcher])
         if self._has_raw_json:
             errors += self._jsonb_errors(evidence)
+
+        hold = row.get(self._hold)
+        case = (score, tier, method in METHODS, matcher, context, weighing, stored, hold)
+        if not errors and (known := self._verdicts.get(case)):
+            return known
+        errors[:0] = (*field_errors(score, tier, method, matcher, context), *weighing.errors)
         if errors:
             return Verdict(BLOCK, "invalid_fields", errors=tuple(errors)), {}
-        return self._decide(score, tier, matcher, context, weighing, stored)
+        if len(self._verdicts) >= _CACHED_CASES:
+            self._verdicts.clear()
+        known = self._verdicts[case] = self._decide(claim, weighing, stored, hold)
+        return known
 
     def appraise(
         self, row: Row, claim: Claim, writer: Writer | None = None, stored: Stored | None = None
@@ -111,22 +126,18 @@ class Judge:
         members = ("matcher", "claimed_score", "score", "stored")
         return {"key": self.key(contender), **{name: getattr(contender, name) for name in members}}
 
-    def _decide_valid(
-        self,
-        score: int,
-        tier: str,
-        matcher: str | None,
-        context: str | None,
-        weighing: Weighing,
-        stored: Stored | None,
+    def _decide(
+        self, claim: Claim, weighing: Weighing, stored: Stored | None, hold: int | None
     ) -> tuple[Verdict, Row]:
+        score, tier, _, _, matcher, context = claim
         verdict = self.rules.decide(score, tier, matcher, context, weighing)
         if stored:
             verdict = self.rules.against(verdict, stored, score)
         columns = self.rows.first_version(score, tier, verdict) if verdict.step else {}
         if columns and not stored:  # PostgreSQL parses each value again, so none is repeated
-            for field, claimed in (("confidence_score", score), ("confidence_tier", tier)):
-                if columns[self.column[field]] == claimed:
+            given = {"confidence_score": score, "confidence_tier": tier, "link_hold": hold}
+            for field, value in given.items():
+                if columns[self.column[field]] == value:
                     del columns[self.column[field]]
         return verdict, columns
 

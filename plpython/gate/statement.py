@@ -72,11 +72,8 @@ class Statement:
         decision = None
         if self._has_others and verdict.step and not (stored and stored.tier):
             decision, changes = self._among_others(old, Decision(row, claim, verdict, now))
-            row, verdict, columns = (
-                decision.row,
-                decision.verdict,
-                columns | changes if changes else columns,
-            )
+            row, verdict = decision.row, decision.verdict
+            columns = columns | changes if changes else columns
 
         # Act. The finish trigger logs what is stored; a refusal is logged here.
         if old is not None:
