@@ -14,6 +14,8 @@ from linkgate.plpython.rules.evidence.reader import SOURCES
 Json = dict[str, Any]
 
 _MOST_LISTED = 100  # a model's context is small
+# The claim changes nothing, because something stronger already says the same.
+_IN_AGREEMENT = ("weaker_claim", "confirmed")
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Desk:
         found = self._call(call, to_json(key), self.matcher)
         said = wording.of_state(found["state"])
         if link := found["link"]:
-            said = wording.of_match(link["confidence_tier"], link["evidence"])
+            said = wording.of_published(link)
             link["evidence"]["wording"] = said
         return {"match": link is not None, "wording": said, **found, "key": found["key"] or key}
 
@@ -69,10 +71,16 @@ class Desk:
             evidence, score if _is_score(score) else None
         )
         said = wording.of_report(report, assessed)
+        is_match = report["status"] == "PASSED" and "known_false" not in report["flags"]
+        if (
+            report["reason"] in _IN_AGREEMENT
+            and (found := self.explain_link(report["key"]))["match"]
+        ):
+            is_match, said = True, f"{wording.ALREADY_LINKED} {found['wording']}"
         if "caveat" in report:
             report["caveat"] = said
         return {
-            "match": report["status"] == "PASSED" and "known_false" not in report["flags"],
+            "match": is_match,
             "wording": said,
             "rival": None,
             **report,

@@ -7,9 +7,11 @@ doubts or refuses.
 from typing import Any
 
 _DOUBTFUL = ("low", "unknown")  # levels whose own wording claims no match
+ALREADY_LINKED = "This link is published already, and the claim changes nothing."
+_IN_REVIEW = " A reviewer has been asked to check the link."
 _REFUSED = "These records are not linked"
 _WAITING = "The published link is unchanged while a reviewer looks at this claim."
-_UNCHANGED = "This claim was recorded, and does not change the link that is already stored."
+_UNCHANGED = "This claim does not change the link that is already stored."
 _KNOWN_FALSE = f"{_REFUSED}: the link was checked and found to be false."
 _BY_REASON = {
     "speculative": f"{_REFUSED}: a match is only speculative.",
@@ -35,6 +37,11 @@ def of_match(tier: str, evidence: dict[str, Any]) -> str:
     if tier == "VERIFIED" or evidence["level"] in _DOUBTFUL:
         return wording
     return wording.replace("records match", "records probably match", 1)
+
+
+def of_published(link: dict[str, Any]) -> str:
+    doubt = _IN_REVIEW if link["requires_review"] else ""
+    return of_match(link["confidence_tier"], link["evidence"]) + doubt
 
 
 def of_report(report: dict[str, Any], evidence: dict[str, Any]) -> str:

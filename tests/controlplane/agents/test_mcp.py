@@ -100,6 +100,20 @@ def test_nothing_speculative_outranked_or_false_is_a_match(db, connect_agent):
     assert [each["record"] for each in found["entity"]["records"]] == ["a:1", "b:1", "c:1"]
 
 
+def test_a_link_that_a_stronger_claim_has_published_is_a_match(db, connect_agent):
+    deploy(db, tables={TABLE: {"keep": "best"}})
+    insert(db, *(claim(n, 99, matcher="other") for n in (1, 2)))
+    db.execute("SELECT linkgate.record_outcome(%s, %s, 'no')", [TABLE, Jsonb(key(2))])
+    agent = connect_agent()
+
+    agreed = agent("submit_link", link=said())
+    assert (agreed["reason"], agreed["match"]) == ("weaker_claim", True)
+    assert agreed["wording"].startswith("This link is published already")
+    assert not agent("submit_link", link=said(2))["match"]
+    assert not agent("submit_link", link=said(score=10))["match"]
+    assert "asked to check" in agent("explain_link", key=key())["wording"]
+
+
 def test_bad_arguments_are_errors_that_say_what_to_do(db, connect_agent):
     agent = connect_agent()
     for source in ({}, {"source": None}, {"source": "memory"}, {"source": ["inference"]}):
