@@ -45,6 +45,10 @@ _CLAIMED, _CALIBRATED, _GREY, _ALARM = "#d55e00", "#0072b2", "#8a8f98", "#c1121f
 _VERDICTS = {
     "passed": _CALIBRATED,
     "downgraded": "#7cc0ea",
+    "weaker_claim": "#b8d8c8",
+    "outranked": "#009e73",
+    "conflict": "#00513b",
+    "disagreement": "#a3b018",
     "speculative": "#e69f00",
     "weak_evidence": "#f0d94a",
     "score_drop": "#7b4397",

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from linkgate.database import Connection
+from linkgate.plpython.rules.stories import REVIEWED
 
 AGES = {"under a day": "1 day", "under a week": "7 days", "under 30 days": "30 days"}
 OLDEST_AGE = "30 days or more"
@@ -109,14 +110,15 @@ def period(connection: Connection) -> Period | None:
 
 
 def decisions(connection: Connection, over: Period) -> list[Bar]:
+    """On writers' claims. A review, a rescore or a move only restates one."""
     rows = connection.execute(
         """SELECT date_bin(%s, at, '2001-01-01 00:00Z'),
                   coalesce(reason, CASE WHEN 'downgraded' = ANY (flags) THEN 'downgraded' END,
                            'passed'),
                   held, count(*)
-           FROM linkgate.decisions WHERE at BETWEEN %s AND %s AND 'moved' <> ALL (flags)
+           FROM linkgate.decisions WHERE at BETWEEN %s AND %s AND NOT flags && %s::text[]
            GROUP BY 1, 2, 3 ORDER BY 1""",
-        [over.bar[1], *over],
+        [over.bar[1], *over, ["moved", *REVIEWED]],
     )
     return [Bar(*row) for row in rows]
 

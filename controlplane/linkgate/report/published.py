@@ -44,6 +44,24 @@ _LEFT_OUT_SQL = """
            count(*) FILTER (WHERE outcome = 'success')
     FROM left_out LEFT JOIN labelled USING (link_table, link_key)
     GROUP BY 1, 2 ORDER BY 3 DESC, 2"""
+# A link that is labelled false gets retracted, so those that calibration keeps out are seldom the
+# labelled ones. What speaks for keeping them out is the record of their matcher's band.
+_LIKE_CLAIMS_SQL = """
+    WITH bands AS (
+        SELECT DISTINCT link_table, matcher, width_bucket(claimed_score, %(edges)s::int[]) AS band
+        FROM linkgate.db1_links WHERE reason = 'speculative' AND claimed_tier <> 'SPECULATIVE'
+    )
+    SELECT bands.link_table, count(*), count(*) FILTER (WHERE outcome = 'failure')
+    FROM bands JOIN linkgate.outcomes AS pair
+        ON coalesce(pair.matcher, '') = coalesce(bands.matcher, '')
+       AND width_bucket(pair.claimed_score, %(edges)s::int[]) = band
+    WHERE superseded_by IS NULL AND value IS NOT NULL
+    GROUP BY 1"""
+
+
+class Labels(NamedTuple):
+    claims: int
+    false: int
 
 
 class LeftOut(NamedTuple):
@@ -60,6 +78,7 @@ class PublishedTable:
     standing: list[Standing]
     draws: list[Certificate]
     left_out: list[LeftOut]
+    like_claims: Labels | None  # of the matchers and bands whose links calibration keeps out
 
     @property
     def is_unused(self) -> bool:
@@ -72,6 +91,9 @@ def tables(connection: Connection) -> list[PublishedTable]:
     left_out = defaultdict(list)
     for table, cause, *counts in connection.execute(_LEFT_OUT_SQL):
         left_out[table].append(LeftOut(_CAUSES.get(cause, cause), *counts))
+    policy = read_version(connection).policy
+    found = connection.execute(_LIKE_CLAIMS_SQL, {"edges": policy.document["calibration"]["bands"]})
+    like_claims = {table: Labels(*counts) for table, *counts in found}
     standing, draws = certificates.standing(connection), certificates.listed(connection)
     return [
         PublishedTable(
@@ -80,8 +102,9 @@ def tables(connection: Connection) -> list[PublishedTable]:
             [each for each in standing if each.certificate.link_table == name],
             [each for each in draws if each.link_table == name],
             left_out[name],
+            like_claims.get(name),
         )
-        for name, table in sorted(read_version(connection).policy.tables.items())
+        for name, table in sorted(policy.tables.items())
     ]
 
 

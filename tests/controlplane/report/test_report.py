@@ -59,7 +59,7 @@ def test_an_auditor_gets_every_part(db, role, path):
 
     page = Page(path)
     assert "Verified: no problems" in page.text
-    assert "Of 77 claims, 73 were stored, 2 blocked and 2 held" in page.text
+    assert "Of 76 claims, 72 were stored, 2 blocked and 2 held" in page.text
     assert "Open items: 17. Claims waiting in DB1: 1. Reviews made: 1." in page.text
     assert "70 labelled claims" in page.text
     assert "It has no certificate" in page.text
@@ -93,6 +93,7 @@ def test_it_leads_with_the_published_table_and_what_was_kept_out(db, role, path)
         ("Claimed as SPECULATIVE", 1, 0, 0),
     ]
     assert write_report(auditor, path).ok
+    assert "1 of the 2 labelled claims were false" in Page(path).text
     parts = ["17 published links", certificate.sentence, "1 removed", "Every draw", "Kept out"]
     places = [Page(path).text.index(each) for each in [*parts, "Verified: no", "Decisions"]]
     assert places == sorted(places)

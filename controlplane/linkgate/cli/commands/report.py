@@ -39,7 +39,8 @@ def command(
     no_verify: bool,
     as_json: bool,
 ) -> None:
-    """Write one HTML file: verification, decisions, reliability, factors and review backlog.
+    """Write one HTML file: the published tables and their certificates, verification, decisions,
+    reliability, factors and review backlog.
 
     It needs linkgate_auditor. If verification fails, the file is written and the exit code is 1.
 
