@@ -1,7 +1,9 @@
 """A spot check, as a sheet that `linkgate outcomes` reads back."""
 
+import shlex
 from collections.abc import Sequence
 from datetime import UTC
+from pathlib import Path
 from typing import IO
 
 from linkgate.database import Connection
@@ -14,6 +16,7 @@ from linkgate.review.records import records_of, side_by_side
 
 _DETAILS = ("matcher", "at", "band", "claimed_score", "verdict", "evidence")
 _EARLIER = "earlier_outcomes"
+_RECORD = "record "
 
 
 def draw(
@@ -42,7 +45,7 @@ def with_records(connection: Connection, table: str, rows: Sequence[Item]) -> li
             fields.setdefault("url", [record.url for record in shown])
         added.append(
             {
-                f"record {place}: {label}": value
+                f"{_RECORD}{place}: {label}": value
                 for label, values in fields.items()
                 for place, value in enumerate(values, 1)
             }
@@ -56,9 +59,16 @@ def with_records(connection: Connection, table: str, rows: Sequence[Item]) -> li
     ]
 
 
+def what_to_do_with(sheet: Path | None, table: str) -> str:
+    command = shlex.join(["linkgate", "outcomes", str(sheet or "FILE"), "--table", table])
+    return f"Fill in the outcome column, then run `{command}`."
+
+
 def write_sheet(out: IO[str], table: GuardedTable, rows: Sequence[Item]) -> None:
-    """The columns of earlier releases keep their places, for scripts that count them."""
-    header = list(dict.fromkeys([*table.key, "outcome", *_DETAILS, *(rows[0] if rows else ())]))
+    """Records stand beside the outcome. With none mapped, the columns are as in 0.1.0."""
+    names = list(rows[0]) if rows else []
+    fields = [name for name in names if name.startswith(_RECORD)]
+    header = list(dict.fromkeys([*table.key, "outcome", *fields, *_DETAILS, *names]))
     writer = SafeCsvWriter(out, header)
     for row in rows:
         writer.write(row.get(name) for name in header)

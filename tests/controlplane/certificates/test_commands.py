@@ -3,7 +3,8 @@ import json
 
 from linkgate import certificates
 from linkgate.database import scalar
-from tests.support.certificates import certified, fill
+from tests.support.certificates import certified, fill, sampled
+from tests.support.histories import record
 from tests.support.links import TABLE
 from tests.support.logs import offline
 
@@ -72,13 +73,17 @@ def test_a_requirement_is_of_the_last_draw_and_of_the_table_today(db, cli):
     assert "moved too far" in refusal()
     certified(db, None, false=9, target=0.9)
     assert "Mend the table" in refusal()
-    certified(db, 60)
+    certified(db, 5)
+    assert "too small" in refusal()
+    unsure = sampled(db, certified(db, 60))[:7]
+    record(db, dict.fromkeys(unsure, "partial"))
+    assert "count as false: 7. Look at them again" in refusal()
     id = scalar(db, "SELECT linkgate.open_draw(%s, 5)", [TABLE])
     assert "Finish the sheet" in refusal()
     assert "has no sample yet" in cli("status").stdout
     listed = json.loads(cli("certify", "list", "--json").stdout)
-    assert [each["state"] for each in listed] == ["opened", "finished", "failed", "finished"]
-    assert len(cli("certify", "list", "--table", TABLE).stdout.splitlines()) == 5
+    assert [each["state"] for each in listed] == ["opened", *["finished"] * 2, "failed", "finished"]
+    assert len(cli("certify", "list", "--table", TABLE).stdout.splitlines()) == 6
     assert len(cli("certify", "sheet", id).stdout.splitlines()) == 6
 
 

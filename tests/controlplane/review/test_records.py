@@ -117,6 +117,7 @@ def test_a_sheet_shows_records_and_earlier_outcomes_and_reads_back(db, cli, role
     rows = {row["source_id"]: row for row in csv.DictReader(io.StringIO(sheet.stdout))}
     assert (rows["a:1"]["record 1: Name"], rows["a:1"]["record 2: Name"]) == ("'=1+1", "Ada Lynd 1")
     assert rows["a:1"]["earlier_outcomes"].startswith("success (postgres, 2")
+    assert list(rows["a:1"])[2:5] == ["outcome", "record 1: Name", "record 2: Name"]
     assert rows["a:99"]["record 1: Name"] == rows["a:99"]["earlier_outcomes"] == ""
     filled = io.StringIO()
     writer = csv.DictWriter(filled, list(rows["a:1"]))

@@ -20,7 +20,7 @@ from linkgate.errors import BadInput, Refused
 from linkgate.plpython.rules.certificates import bounds
 from linkgate.plpython.rules.certificates.draws import LEAST_CONFIDENCE, TIERS, exactly
 from linkgate.plpython.rules.certificates.results import percent
-from linkgate.review.sample import write_sheet
+from linkgate.review.sample import what_to_do_with, write_sheet
 
 _ID = click.IntRange(1, 2**63 - 1)
 _PRECISION = click.FloatRange(0, 1, min_open=True)
@@ -86,7 +86,7 @@ def draw(table: str, output: Path | None, as_json: bool, **request: Any) -> None
     name = describe(connection, table).name
     with _sheet(output, as_json) as out:
         drawn = certificates.draw(connection, name, **request)
-        _write(connection, drawn, out, as_json)
+        _write(connection, drawn, out, output, as_json)
 
 
 @command.command("sheet")
@@ -106,7 +106,7 @@ def sheet(id: int, output: Path | None, as_json: bool) -> None:
     with _sheet(output, as_json) as out:
         if drawn.sampled is None:
             drawn = certificates.take_sample(connection, id)
-        _write(connection, drawn, out, as_json)
+        _write(connection, drawn, out, output, as_json)
 
 
 @contextmanager
@@ -127,17 +127,19 @@ def _sheet(output: Path | None, as_json: bool) -> Iterator[IO[str]]:
         raise
 
 
-def _write(connection: Connection, drawn: Certificate, out: IO[str], as_json: bool) -> None:
+def _write(
+    connection: Connection, drawn: Certificate, out: IO[str], path: Path | None, as_json: bool
+) -> None:
     table = describe(connection, drawn.link_table)
     rows = certificates.sample(connection, table, drawn.id)
     write_sheet(out, table, rows)
     if as_json:
         print_json({**asdict(drawn), "sample": rows})
-    for line in _about_the_sheet(drawn, len(rows)):
+    for line in _about_the_sheet(drawn, len(rows), path):
         click.echo(printable(line), err=True)
 
 
-def _about_the_sheet(drawn: Certificate, rows: int) -> Iterator[str]:
+def _about_the_sheet(drawn: Certificate, rows: int, path: Path | None) -> Iterator[str]:
     links, sampled = drawn.links or 0, drawn.sampled or 0
     if not links:
         yield drawn.sentence
@@ -159,7 +161,7 @@ def _about_the_sheet(drawn: Certificate, rows: int) -> Iterator[str]:
         yield f"Outcomes already recorded, and filled in: {labelled:,}."
     if rows < sampled:
         yield f"Erased since, and left off the sheet: {sampled - rows:,}."
-    yield f"Fill in the outcomes, then run `linkgate outcomes FILE --table {drawn.link_table}`."
+    yield what_to_do_with(path, drawn.link_table)
 
 
 @command.command("show")
@@ -215,13 +217,33 @@ def _latest(connection: Connection, table: str, tier: str | None) -> Certificate
 
 def _shortfall(found: Certificate, since: Movement | None, precision: float) -> str | None:
     wanted = f"A precision of {percent(precision)} is not certified"
-    if since is None or not reaches(found, precision):
-        if since is None or found.unanswered:
-            return f"{wanted}. Finish the sheet of certificate {found.id}."
-        return f"{wanted}. Mend the table and draw again, with --target {precision}."
+    if since is None:
+        return f"{wanted}. Finish the sheet of certificate {found.id}."
+    if not reaches(found, precision):
+        return f"{wanted}. {_way_to(found, precision)}"
     if not reaches(since, precision):
         return f"{wanted} of today's links, as the table has moved too far. Draw again."
     return None
+
+
+def _way_to(found: Certificate, precision: float) -> str:
+    if not (found.links and found.sampled):
+        return "Draw again when the table has published links."
+    target, confidence = exactly(precision), exactly(found.confidence)
+    allowed = bounds.most_found(found.links, found.sampled, target, confidence)
+    if allowed < 0:
+        return f"The sample is too small for that. Draw again, with --target {precision}."
+    if (found.false or 0) > allowed:
+        return (
+            f"The sample has more than {allowed:,} false. Mend the table with `linkgate reconcile` "
+            f"and more labels, and draw again with --target {precision}."
+        )
+    if found.unlabelled:
+        return f"Finish the sheet of certificate {found.id}."
+    return (
+        f"Its partial and indeterminate outcomes count as false: {found.unanswered:,}. Look at "
+        f"them again, in `linkgate certify sheet {found.id}`."
+    )
 
 
 @command.command("list")

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import fields
@@ -24,7 +23,7 @@ from linkgate.review.cases import read_case
 from linkgate.review.decide import Decided, Decision, decide
 from linkgate.review.description import described, records_of_items
 from linkgate.review.queue import CONFIRMED, DB1, QUEUE, RETRACTED, Filters, QueueView
-from linkgate.review.sample import draw, write_sheet
+from linkgate.review.sample import draw, what_to_do_with, write_sheet
 
 Command = Callable[..., None]
 
@@ -277,10 +276,7 @@ def sample(
         write_sheet(sys.stdout, guarded, rows)
     click.echo(f"Claims drawn: {len(rows):,}.", err=True)
     if rows:
-        command = shlex.join(
-            ["linkgate", "outcomes", str(output or "FILE"), "--table", guarded.name]
-        )
-        click.echo(printable(f"Fill in the outcome column, then run `{command}`."), err=True)
+        click.echo(printable(what_to_do_with(output, guarded.name)), err=True)
     else:
         click.echo("Only a claim that has no outcome and is not outranked can be drawn.", err=True)
 
