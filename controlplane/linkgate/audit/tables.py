@@ -4,9 +4,7 @@ A superuser can drop NOT NULL, so a null is read as a value that will fail its c
 """
 
 from collections.abc import Iterator
-from heapq import merge
 from itertools import starmap
-from operator import attrgetter
 
 from linkgate.audit.records import Audit, Event, Node, Record, Seal, Unsealed
 from linkgate.audit.snapshot import stream
@@ -56,5 +54,13 @@ def records(connection: Connection, after_size: int = 0, where: str = "true") ->
     yield from starmap(Seal, stream(connection, seals))
     yield from starmap(Node, stream(connection, nodes))
     yield from starmap(Unsealed, stream(connection, queue))
-    rows: list[Iterator[Event | Audit]] = [events(connection, where), audit_rows(connection, where)]
-    yield from merge(*rows, key=attrgetter("id"))
+    audited = audit_rows(connection, where)
+    row = next(audited, None)
+    for event in events(connection, where):
+        while row and row.id < event.id:
+            yield row
+            row = next(audited, None)
+        yield event
+    if row:
+        yield row
+        yield from audited

@@ -15,7 +15,7 @@ NO_WINNER = ("outranked", "tied")  # a factor says how often a matcher's winners
 
 
 def is_of_a_winner(body: Mapping[str, Any]) -> bool:
-    return not any(body.get(mark) is True for mark in NO_WINNER)
+    return body.keys().isdisjoint(NO_WINNER) or not any(body.get(m) is True for m in NO_WINNER)
 
 
 class Pair(NamedTuple):

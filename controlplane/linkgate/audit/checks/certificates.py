@@ -144,6 +144,8 @@ class CertificateCheck:
             for seal, link in self._replay.under(table, list(by_seal)):
                 for redraw in by_seal[seal]:
                     redraw.add(link)
+        redraws = (redraw for own in by_seal.values() for redraw in own)
+        self._replay.read_labels(table, {link.key for each in redraws for link in each.sample})
 
     def _problem(self, draw: Draw, tree: TreeCheck) -> tuple[str, int] | None:
         if tree.head_at(draw.body["seal"]) != (draw.body["tree_size"], draw.body["root"]):

@@ -84,8 +84,10 @@ class Facts:
                 yield Link(*name, [], unlogged)
             advance(sum(map(len, facts.values())))
 
-    def of(self, table: str, key: str) -> list[Fact]:
-        return [each for each in self._facts.beside(key) if (each.table, each.key) == (table, key)]
+    def of(self, table: str, keys: set[str]) -> Iterator[Fact]:
+        return (
+            each for each in self._facts.beside(keys) if each.key in keys and each.table == table
+        )
 
     def __len__(self) -> int:
         return self._facts.count

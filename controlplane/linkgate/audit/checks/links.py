@@ -1,6 +1,7 @@
 """The pass link by link: folds each one's events, and hands the result to the other checks."""
 
 from collections.abc import Callable
+from operator import attrgetter
 
 from linkgate.audit.checks.bodies import DECISION_KINDS, LINK_KINDS
 from linkgate.audit.checks.facts import Fact, Facts, Link
@@ -12,6 +13,9 @@ from linkgate.audit.checks.scores import ScoreCheck
 from linkgate.audit.checks.seats import SeatCheck
 from linkgate.audit.checks.timeline import Timeline
 from linkgate.plpython.rules.lineage.remnants import ERASED, is_stand_in
+
+_MAY_BE_MOVES = frozenset({"rekey", ERASED})
+_kind_of = attrgetter("kind")
 
 
 class LinkPass:
@@ -70,7 +74,7 @@ class LinkPass:
         if not outcomes:
             return
         by_id = {each.id: each for each in link.facts}
-        if len(outcomes) > 1 or any(each.kind in ("rekey", ERASED) for each in link.facts):
+        if len(outcomes) > 1 or not _MAY_BE_MOVES.isdisjoint(map(_kind_of, link.facts)):
             self._scores.add_related(each.id for each in outcomes)
         for outcome in outcomes:
             body = outcome.body

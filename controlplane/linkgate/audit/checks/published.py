@@ -26,6 +26,7 @@ class PublishedReplay:
 
     def __init__(self, facts: Facts, timeline: Timeline) -> None:
         self._facts, self._timeline = facts, timeline
+        self._labels: dict[tuple[str, str], list[tuple[int, str, dict[str, Any]]]] = {}
 
     def under(self, table: str, seals: Sequence[int]) -> Iterator[tuple[int, Published]]:
         """Each of those seals with each link that was published under it, in one pass."""
@@ -40,12 +41,18 @@ class PublishedReplay:
                 if published := _published(facts, guard, policy):
                     yield seal, published
 
+    def read_labels(self, table: str, keys: set[str]) -> None:
+        """To read many at once costs no more than one pass over the log."""
+        self._labels |= {(table, key): [] for key in keys}
+        for each in self._facts.of(table, keys):
+            if _kind(each) in labels.KINDS:
+                label = (each.id, _kind(each), msgspec.to_builtins(each.body))
+                self._labels[table, each.key].append(label)
+
     def labels_of(self, table: str, key: str) -> list[tuple[int, str, dict[str, Any]]]:
-        return [
-            (each.id, _kind(each), msgspec.to_builtins(each.body))
-            for each in self._facts.of(table, key)
-            if _kind(each) in labels.KINDS
-        ]
+        if (table, key) not in self._labels:
+            self.read_labels(table, {key})
+        return self._labels[table, key]
 
 
 def _kind(fact: Fact) -> str:

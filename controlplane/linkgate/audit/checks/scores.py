@@ -114,7 +114,7 @@ class ScoreCheck:
         related = (id for (id,) in self._related.query("SELECT id FROM related ORDER BY id"))
         row, next_related = next(cases, None), next(related, None)
         unknown = 0
-        for count, event in enumerate(self._events.beside(""), 1):
+        for count, event in enumerate(self._events.beside([""]), 1):
             if is_related := event.id == next_related:
                 next_related = next(related, None)
             self._replay(event, is_alone=not is_related)

@@ -3,7 +3,7 @@
 import sqlite3
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping
 from typing import Any, Generic, TypeVar
 from zlib import crc32
 
@@ -73,9 +73,10 @@ class Buckets(Generic[T]):
                 yield from self._decode(items)
         yield from self._held.get(bucket, ())
 
-    def beside(self, key: str) -> Iterator[T]:
-        """All that was added under this key, among much else."""
-        return self.read(crc32(key.encode()) % _BUCKETS)
+    def beside(self, keys: Iterable[str]) -> Iterator[T]:
+        """All that was added under these keys, among much else."""
+        for bucket in {crc32(key.encode()) % _BUCKETS for key in keys}:
+            yield from self.read(bucket)
 
 
 class TextStore(MutableMapping[str, str]):

@@ -7,10 +7,12 @@ together. They were, if both outlast the seal of the later one's admission.
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
 
+from linkgate.audit.checks.bodies import AUDITED_KINDS
 from linkgate.audit.checks.facts import UNSEALED, Fact, Link
 from linkgate.audit.checks.history import History
 from linkgate.audit.checks.problems import Findings
@@ -22,6 +24,10 @@ from linkgate.plpython.rules import rivals
 from linkgate.plpython.rules.policy import Table
 
 _NEVER = UNSEALED + 1
+_Seating = Callable[[rivals.Values], tuple[str, ...]]
+
+
+_way_of = attrgetter("cardinality", "ends", "dataset", "symmetric")
 
 
 class Waiting(msgspec.Struct):
@@ -35,13 +41,6 @@ class Waiting(msgspec.Struct):
 
 
 read_waiting = msgspec.json.Decoder(Waiting).decode
-
-
-class _Seating(NamedTuple):
-    """One of the ways in which a table's policies have made links rivals."""
-
-    parts: object
-    seats: Callable[[rivals.Values], tuple[str, ...]]
 
 
 class _Start(NamedTuple):
@@ -74,9 +73,9 @@ class SeatCheck:
 
     def add(self, link: Link, began: _Start, until: int) -> None:
         datasets = link.found.get("datasets", ()) if until == _NEVER else ()  # of its row
-        parts = began.under and rivals.seat_parts(began.under)
-        for number, seating in enumerate(self._seatings(link.table)):
-            alone_after = began.alone_after if parts == seating.parts else _NEVER
+        admitted_under = began.under and _way_of(began.under)
+        for number, (way, seating) in enumerate(self._seatings(link.table).items()):
+            alone_after = began.alone_after if way == admitted_under else _NEVER
             for seat in self._seats(link, seating, datasets):
                 place = (link.table, number, seat)
                 tenure = _Tenure(began.seal, began.id, until, alone_after, link.key, place)
@@ -84,7 +83,7 @@ class SeatCheck:
 
     def waiting_problems(self, link: Link) -> Iterator[str]:
         table = self.timeline.listing_at(link.table, 2**63)
-        seating = table and _Seating(None, rivals.seats_of(table))
+        seating = table and self._seatings(link.table).get(_way_of(table))
         own = (
             self._seats(link, seating) if table and seating and table.key == table.identity else ()
         )
@@ -121,13 +120,10 @@ class SeatCheck:
                 self._findings.add("verdict", message, each.id, table, each.key)
             longest = max(longest, each, key=lambda tenure: tenure.until)
 
-    def _seatings_of(self, table: str) -> list[_Seating]:
-        listings = {str(rivals.seat_parts(each)): each for each in self.timeline.listings(table)}
-        return [
-            _Seating(rivals.seat_parts(each), rivals.seats_of(each))
-            for each in listings.values()
-            if rivals.has_seats(each)
-        ]
+    def _seatings_of(self, table: str) -> dict[object, _Seating]:
+        """For each of the ways in which its policies have made links rivals."""
+        listings = filter(rivals.has_seats, self.timeline.listings(table))
+        return {_way_of(each): rivals.seats_of(each) for each in listings}
 
     def _seats(
         self, link: Link, seating: _Seating, datasets: Sequence[str] = ()
@@ -136,7 +132,7 @@ class SeatCheck:
             values: dict[str, Any] = read_key(link.key)
             for each in datasets:
                 values |= read_key(each)
-            return seating.seats(values)
+            return seating(values)
         except ValueError:
             return ()
         except KeyError:
@@ -163,6 +159,8 @@ class Tenures:
                 self._open = _Start(deploy.id, deploy.seal)
 
     def follow(self, fact: Fact) -> None:
+        if fact.kind in AUDITED_KINDS:
+            return
         if not self._is_published(fact.id):
             self._end(fact.seal)
         elif not self._open:

@@ -4,7 +4,7 @@ import json
 from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -54,6 +54,8 @@ class Timeline:
         self._deploys, self._ids = [_NO_DEPLOY], [0]
         self._steps: dict[str, list[_Step]] = defaultdict(list)
         self.guards: dict[str, Guard] = {}  # as of the last event
+        # An epoch's events come before every verdict that names it, so no answer changes.
+        self.listing_behind = lru_cache(maxsize=1024)(self._listing_behind)
         self.last_archive = 0  # before it, superseded events may be missing
 
     def add_policy(self, event: Event, seal: int) -> None:
@@ -99,7 +101,7 @@ class Timeline:
         policy = self.deploy_at(id).policy
         return policy.tables.get(self.name_of(table, id)) if policy else None
 
-    def listing_behind(self, table: str, stamp: bytes) -> Table | None:
+    def _listing_behind(self, table: str, stamp: bytes) -> Table | None:
         """As the gate had it for that verdict. None under a policy that was rolled back."""
         epoch, version, _ = parts_of(stamp)
         return self.listing_at(table, epoch) if self.deploy_at(epoch).version == version else None
