@@ -90,7 +90,7 @@ GRANT EXECUTE ON FUNCTION
     linkgate.decide_outcomes, linkgate.plan_reconcile, linkgate.reconcile_batch,
     linkgate.rekey, linkgate.rekey_many,
     linkgate.reconcile_links, linkgate.queue_entity_conflicts, linkgate._calibrate_to_reconcile,
-    linkgate.reconcile_page
+    linkgate.reconcile_page, linkgate.decide_items
 TO linkgate_reviewer, linkgate_admin;
 GRANT EXECUTE ON FUNCTION linkgate.rivals, linkgate._identities
 TO linkgate_reviewer, linkgate_auditor, linkgate_admin;

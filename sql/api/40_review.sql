@@ -207,6 +207,13 @@ RETURN linkgate._run('review.decisions.retract_item', id::text, note, latest_eve
 COMMENT ON FUNCTION linkgate.retract_item IS
     'Retract the link of a review item, unless another reviewer has decided that item.';
 
+CREATE OR REPLACE FUNCTION linkgate.decide_items(action text, items jsonb, note text)
+RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+RETURN linkgate._run('review.decisions.decide_items', action, items::text, note);
+COMMENT ON FUNCTION linkgate.decide_items IS
+    'Approve, reject or retract many review items, all or none. Each has an id and optionally the '
+    'latest_event that the reviewer saw. Returns their results in order.';
+
 CREATE OR REPLACE VIEW linkgate.retracted_links AS
 SELECT coalesce((TABLE linkgate._renamed) ->> retraction.link_table, retraction.link_table)
            AS link_table,

@@ -21,8 +21,22 @@ def _plain(value: Any) -> Any:
     return value.hex() if isinstance(value, bytes) else str(value)
 
 
+_to_json = json.JSONEncoder(indent=2, default=_plain, ensure_ascii=False).encode
+
+
 def print_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2, default=_plain, ensure_ascii=False))
+    click.echo(_to_json(value))
+
+
+def print_long_json(members: dict[str, Any], name: str, items: Iterable[Any]) -> None:
+    """An object whose last member is an array that is never held whole."""
+    start, _, end = _to_json(members | {name: []}).rpartition("]")
+    separator = ""
+    click.echo(start, nl=False)
+    for item in items:
+        click.echo(separator + f"\n{_to_json(item)}".replace("\n", "\n    "), nl=False)
+        separator = ","
+    click.echo(f"\n  ]{end}" if separator else f"]{end}")
 
 
 def printable(value: Any) -> str:

@@ -1,12 +1,12 @@
 """How review items and decisions are printed."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import click
 
-from linkgate.cli.output import print_json, print_table, printable
+from linkgate.cli.output import print_long_json, print_table, printable
 from linkgate.review.decide import NAMES, Decided, Decision
 from linkgate.review.queue import Item, QueueView
 from linkgate.review.reasons import choices, plain, why
@@ -143,30 +143,34 @@ def became(action: str, link: str | None) -> str:
     return "swapped for its rival" if link == "swapped" else link or "not decided"
 
 
-def print_decided(decision: Decision, results: Sequence[Decided], as_json: bool) -> None:
+def print_decided(decision: Decision, results: Iterable[Decided], as_json: bool) -> None:
     if as_json:
-        items = [
+        items = (
             {name: each.item.get(name) for name in NAMES}
             | {name: value for name, value in vars(each).items() if name != "item"}
             for each in results
-        ]
-        print_json({"action": decision.action, "dry_run": decision.dry_run, "items": items})
+        )
+        print_long_json({"action": decision.action, "dry_run": decision.dry_run}, "items", items)
         return
-    failed = [each for each in results if each.error]
-    for each in failed[:_FAILURES_SHOWN]:
-        name = f"Item {each.item['id']}" if "id" in each.item else printable(each.item["link_key"])
-        click.echo(printable(f"{name}: {each.error}"), err=True)
-    if len(failed) > _FAILURES_SHOWN:
-        click.echo(f"And {len(failed) - _FAILURES_SHOWN:,} more. --json has them all.", err=True)
-    counts = Counter(became(decision.action, each.link) for each in results)
-    counts.update("moved to DB1, as a rival" for each in results for _ in each.displaced)
-    counts.update(f"outcome {each.outcome}" for each in results if each.outcome)
-    counts.update(QUEUED_AGAIN for each in results if each.queued_again)
+    counts, besides, failed, seen = Counter[str](), Counter[str](), 0, 0
+    for each in results:
+        failed += bool(each.error)
+        if each.error and failed <= _FAILURES_SHOWN:
+            name = f"Item {each.item['id']}" if "id" in each.item else each.item["link_key"]
+            click.echo(printable(f"{printable(name)}: {each.error}"), err=True)
+        counts[became(decision.action, each.link)] += 1
+        besides["moved to DB1, as a rival"] += len(each.displaced)
+        besides[f"outcome {each.outcome}"] += bool(each.outcome)
+        besides[QUEUED_AGAIN] += each.queued_again
+        seen = max(seen, each.item.get("latest_event") or 0)
+    if failed > _FAILURES_SHOWN:
+        click.echo(f"And {failed - _FAILURES_SHOWN:,} more. --json has them all.", err=True)
+    counts += besides
     if counts:
         print_table(["links", "result"], ([f"{n:,}", result] for result, n in counts.items()))
     else:
         click.echo("Nothing matches.")
-    if decision.dry_run and results:
+    if decision.dry_run and counts:
         click.echo("This was a dry run: nothing was changed.")
-        if seen := max(each.item.get("latest_event") or 0 for each in results):
+        if seen:
             click.echo(f"To decide nothing that arrives after it, add --seen {seen}.")

@@ -1,7 +1,8 @@
 """Applies one decision to many items. An item that fails stops no other."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import psycopg
 from psycopg.types.json import Jsonb
@@ -14,8 +15,8 @@ from linkgate.review.queue import Item
 from linkgate.review.records import Key
 
 # Few enough that no writer waits long for a link, and that one failure wastes little.
-_ITEMS_IN_A_TRANSACTION = 25
-_ON_AN_ITEM = {"approve": "approve", "reject": "reject", "retract": "retract_item"}
+_ITEMS_IN_A_TRANSACTION, _LINKS_IN_A_TRANSACTION = 500, 25
+_ON_ITEMS = ("approve", "reject", "retract")  # which the server decides in sets
 # SQLSTATEs, or their classes, that would fail every item alike.
 _FATAL = ("08", "25", "53", "57", "58")
 NAMES = ("id", "latest_event", "link_table", "link_key")
@@ -48,7 +49,7 @@ def outcome_words(connection: Connection) -> dict[str, list[str]]:
     return dict(read_version(connection).document["outcomes"])
 
 
-def decide(connection: Connection, decision: Decision, items: Sequence[Item]) -> Iterator[Decided]:
+def decide(connection: Connection, decision: Decision, items: Iterable[Item]) -> Iterator[Decided]:
     """A dry run makes each decision and rolls it back, so it meets the same refusals."""
     if not decision.note.strip():
         raise BadInput("The note is blank. Say why: the lineage keeps it.")
@@ -57,9 +58,11 @@ def decide(connection: Connection, decision: Decision, items: Sequence[Item]) ->
         if policy.outcome_of(decision.outcome) != "success":
             words = ", ".join(policy.document["outcomes"]["success"])
             raise BadInput(f"A confirmed link is true. Its outcome is one of: {words}.")
-    for start in range(0, len(items), _ITEMS_IN_A_TRANSACTION):
+    size = _ITEMS_IN_A_TRANSACTION if decision.action in _ON_ITEMS else _LINKS_IN_A_TRANSACTION
+    left = iter(items)
+    while taken := list(islice(left, size)):
         batch = []
-        for item in items[start : start + _ITEMS_IN_A_TRANSACTION]:
+        for item in taken:
             if decision.seen is not None and (item.get("latest_event") or 0) > decision.seen:
                 yield Decided(item, error=f"it is newer than event {decision.seen}. Look at it.")
             else:
@@ -82,20 +85,23 @@ def _decide_batch(connection: Connection, decision: Decision, items: list[Item])
             raise
         if len(items) == 1:
             return [Decided(items[0], error=". ".join(str(explain_error(error)).splitlines()))]
-        return [each for item in items for each in _decide_batch(connection, decision, [item])]
+        halves = (items[: len(items) // 2], items[len(items) // 2 :])
+        return [each for half in halves for each in _decide_batch(connection, decision, half)]
 
 
 def _apply(connection: Connection, decision: Decision, items: list[Item]) -> list[Decided]:
-    if decision.action in _ON_AN_ITEM and items[0].get("id") is not None:
-        call = f"{_ON_AN_ITEM[decision.action]}(id, %(note)s, latest_event)"
+    if decision.action in _ON_ITEMS and items[0].get("id") is not None:
+        query = (
+            "SELECT jsonb_array_elements(linkgate.decide_items(%(action)s, %(items)s, %(note)s))"
+        )
     else:
         call = f"{decision.action}(link_table::regclass, link_key, %(note)s)"
+        query = f"SELECT linkgate.{call} FROM {_ITEMS}"
     # The outcome comes first, because a decision queues a link again that has failed.
     statuses = _record(connection, items, decision.outcome) if decision.outcome is not None else {}
     named = [{name: item.get(name) for name in NAMES} for item in items]
-    results = connection.execute(
-        f"SELECT linkgate.{call} FROM {_ITEMS}", {"items": Jsonb(named), "note": decision.note}
-    ).fetchall()
+    values = {"action": decision.action, "items": Jsonb(named), "note": decision.note}
+    results = connection.execute(query, values).fetchall()
     return [
         Decided(
             item,

@@ -1,7 +1,7 @@
 """What waits for a reviewer: open items, claims in DB1, and confirmed and retracted links."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -116,6 +116,18 @@ def find(
     for item in items:
         item["id"], item["latest_event"] = item.pop("item"), item.pop("event")
     return items
+
+
+def names(connection: Connection, filters: Filters, queue: QueueView) -> Iterator[Item]:
+    """Only what names each item, oldest first. The connection is busy until the last is taken."""
+    where, values = conditions(queue, filters)
+    query = (
+        f"SELECT {queue.id} AS id, {queue.event} AS latest_event, link_table, link_key"
+        f" FROM linkgate.{queue.view} WHERE {where} ORDER BY 1"
+    )
+    with connection.cursor(row_factory=psycopg.rows.dict_row) as cursor:
+        set_json_loads(_loads, cursor)
+        yield from cursor.stream(query, values)
 
 
 def count(connection: Connection, filters: Filters, queue: QueueView = QUEUE) -> int:

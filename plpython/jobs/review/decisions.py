@@ -1,59 +1,55 @@
 """A reviewer's decisions on a review item, or on a claim that waits in DB1."""
 
 import json
+from collections import defaultdict
+from itertools import groupby
 from time import time
+from typing import NamedTuple
 
 from ...gate.gate import Gate
 from ...gate.judge import Judge
 from ...pg.backend import Row
-from ...pg.errors import CANNOT_REVIEW, GateError, required
+from ...pg.errors import BAD_ARGUMENT, CANNOT_REVIEW, GateError, required
 from ...pg.json_text import to_json
 from ...rules import rivals
 from ...rules.claims import Claim
 from ...rules.stories import Told
 from ...rules.verdict import BLOCK, PASS, Verdict, outranked, vouched_for
 from ...store import lineage, stored_links
+from ...store.layout import Key
 from . import failures, links, reconcile, seating, verdicts
 from .edits import Edits
 from .links import SEND_AGAIN, Link
 from .offers import Offers
 from .verdicts import Result
 
+_ITEMS_SQL = """
+    SELECT id, link_table, link_key::text, latest_event
+    FROM linkgate.review_items WHERE id = ANY ($1::int8[])"""
+_GIVEN_SQL = (
+    "SELECT id::text, latest_event::text"
+    " FROM jsonb_to_recordset($1::jsonb) AS item (id int8, latest_event int8)"
+)
+_Named = tuple[str | None, str | None]  # an item's id, and the latest event that was seen
 
-class _Item:
-    """An open review item, with its link locked."""
 
-    def __init__(self, gate: Gate, id: str | None, note: str | None, seen: str | None) -> None:
-        self._gate, self.note = gate, required(note, "note")
-        select = "SELECT * FROM linkgate.review_items WHERE id = $1::int8"
-        for item in gate.db.query(select, id):
-            judge = gate.refresh().judge(item["link_table"])
-            key = judge.layout.key_text(json.loads(item["link_key"]))
-            self.link = links.read(judge, [key], lock=True)[key]
-            self.judge = gate.refresh().judge(judge.name)  # the wait may have been long
-        locked = gate.db.query(select, id)  # another reviewer may have had the lock first
-        if not locked:
-            raise GateError(
-                CANNOT_REVIEW,
-                f"review item {id} is not open",
-                "It may have been decided already. `linkgate review list` shows the open ones.",
-            )
-        if seen is not None and int(seen) != locked[0]["latest_event"]:
-            raise GateError(
-                CANNOT_REVIEW,
-                f"review item {id} has a newer proposal",
-                "Look at it again before you decide.",
-            )
-        row, event = self.link.row, self.link.story.proposal
-        if row is None:
-            raise lineage.corrupt(f"the link of review item {id} is not stored")
-        if event is None or (self.link.item, event.id) != (
-            locked[0]["id"],
-            locked[0]["latest_event"],
-        ):
-            raise lineage.corrupt(f"review item {id} is not as the lineage has it")
-        self.row, self.event = row, event
-        self.edits = Edits(gate, self.judge, self.note)
+class _Item(NamedTuple):
+    """An open review item, with its link locked. The items of a table share their edits."""
+
+    link: Link
+    row: Row
+    event: Told
+    edits: Edits
+
+    @property
+    def judge(self) -> Judge:
+        return self.edits.judge
+
+    @property
+    def meets_rivals(self) -> bool:
+        """Whether approving it bears on other links, or depends on them."""
+        is_new = self.judge.layout.has_seats and not self.judge.rows.has_verdict(self.row)
+        return is_new or "rivals" in self.event.body
 
     @property
     def challengers(self) -> list[dict[str, object]]:
@@ -65,16 +61,107 @@ class _Item:
     def log(self, action: str, **members: object) -> None:
         self.edits.log(self.link, action, {"proposal_event": self.event.id, **members})
 
-    def done(self, action: str, outcome: str, verdict: Verdict | None = None) -> Result:
-        return _applied(self._gate, self.edits, self.link, self.note, action, outcome, verdict)
+
+class _Done(NamedTuple):
+    link: Link
+    outcome: str
+    verdict: Verdict | None = None
+    rival: Key | None = None  # that took its place
+    stands: Claim | None = None  # in DB1, against weaker rivals
 
 
 def approve(gate: Gate, id: str | None, note: str | None, seen: str | None) -> Result:
-    item = _Item(gate, id, note, seen)
-    judge, link, row, event = item.judge, item.link, item.row, item.event
+    return _decide(gate, "approve", [(id, seen)], note)[0]
+
+
+def reject(gate: Gate, id: str | None, note: str | None, seen: str | None) -> Result:
+    return _decide(gate, "reject", [(id, seen)], note)[0]
+
+
+def retract_item(gate: Gate, id: str | None, note: str | None, seen: str | None) -> Result:
+    return _decide(gate, "retract", [(id, seen)], note)[0]
+
+
+def decide_items(
+    gate: Gate, action: str | None, items: str | None, note: str | None
+) -> list[Result]:
+    if action not in ("approve", "reject", "retract"):
+        hint = "Give approve, reject or retract."
+        raise GateError(BAD_ARGUMENT, "that is no decision on a review item", hint)
+    named = [(row["id"], row["latest_event"]) for row in gate.db.query(_GIVEN_SQL, items)]
+    if items is None or len(dict(named)) < len(named):
+        hint = 'Give [{"id": 1204}, ...], each once, with any latest_event that you saw.'
+        raise GateError(BAD_ARGUMENT, "the items are missing, or one is repeated", hint)
+    return _decide(gate, action, named, note)
+
+
+def _decide(gate: Gate, action: str, named: list[_Named], note: str | None) -> list[Result]:
+    """As if one after another. All that can be are decided in one set."""
+    note, results = required(note, "note"), list[Result]()
+    opened = zip(named, _open(gate, named, note), strict=True)
+
+    def company(each: tuple[_Named, _Item]) -> tuple[Edits, int | None]:
+        item = each[1]
+        return item.edits, item.link.item if action == "approve" and item.meets_rivals else None
+
+    for _, together in groupby(opened, company):
+        names, items = map(list, zip(*together, strict=True))
+        if results:  # those decisions may have changed these links
+            items = _open(gate, names, note)
+        judge, edits = items[0].judge, items[0].edits
+        if action == "retract":
+            verdicts.retract_all(gate, judge, [item.link for item in items], note)
+            results += (verdicts.result(judge, each.link, action, "retracted") for each in items)
+        else:
+            decide = _approve if action == "approve" else _reject
+            results += _applied(gate, edits, action, list(map(decide, items)), note)
+    return results
+
+
+def _open(gate: Gate, named: list[_Named], note: str) -> list[_Item]:
+    db, ids = gate.db, [id for id, _ in named]
+    listed: dict[str, list[Row]] = defaultdict(list)
+    for item in db.query(_ITEMS_SQL, ids):
+        listed[item["link_table"]].append(item)
+    found: dict[int, tuple[Link, Edits]] = {}
+    for table, own in sorted(listed.items()):
+        judge = gate.refresh().judge(table)
+        keys = [judge.layout.key_text(json.loads(item["link_key"])) for item in own]
+        locked = links.read(judge, keys, lock=True)
+        edits = Edits(gate, gate.refresh().judge(table), note)  # the wait may have been long
+        found |= {item["id"]: (locked[key], edits) for item, key in zip(own, keys, strict=True)}
+    # Another reviewer may have had the locks first.
+    latest = {item["id"]: item["latest_event"] for item in db.query(_ITEMS_SQL, ids)}
+
+    items = []
+    for id, seen in named:
+        if id is None or (number := int(id)) not in latest or number not in found:
+            raise GateError(
+                CANNOT_REVIEW,
+                f"review item {id} is not open",
+                "It may have been decided already. `linkgate review list` shows the open ones.",
+            )
+        if seen is not None and int(seen) != latest[number]:
+            raise GateError(
+                CANNOT_REVIEW,
+                f"review item {id} has a newer proposal",
+                "Look at it again before you decide.",
+            )
+        link, edits = found[number]
+        event = link.story.proposal
+        if link.row is None:
+            raise lineage.corrupt(f"the link of review item {id} is not stored")
+        if event is None or (link.item, event.id) != (number, latest[number]):
+            raise lineage.corrupt(f"review item {id} is not as the lineage has it")
+        items.append(_Item(link, link.row, event, edits))
+    return items
+
+
+def _approve(item: _Item) -> _Done:
+    judge, (link, row, event, edits) = item.judge, item
     item.log("approve")
     if "rivals" in event.body:
-        return _swap(gate, item)
+        return _swap(item)
     if "proposal" in event.body:
         claim, values = event.claim, _proposed_columns(item, event)
     elif row[judge.column["link_legacy"]]:
@@ -83,36 +170,28 @@ def approve(gate: Gate, id: str | None, note: str | None, seen: str | None) -> R
         event.body["reason"] == "withdrawn"
         and judge.rows.claimed(row).matcher in link.story.withdrawn
     ):
-        item.edits.remove(link, "withdrawn")
-        return item.done("approve", "dropped")
+        edits.remove(link, "withdrawn")
+        return _Done(link, "dropped")
     else:
-        item.edits.clear(link)
-        return item.done("approve", "kept")
+        edits.clear(link)
+        return _Done(link, "kept")
 
     verdict = _vouched(judge, claim, row | values)
     if verdict.action is not PASS:
-        item.edits.stage(link, claim, verdict, "approved", values)
-        seating.let_stand(judge, link, claim)
-        return item.done("approve", "moved to DB1", verdict)
+        edits.stage(link, claim, verdict, "approved", values)
+        return _Done(link, "moved to DB1", verdict, stands=claim)
     if not judge.rows.has_verdict(row):
         _require_no_rival(judge, link)
-    item.edits.store(link, claim, verdict, "approved", values)
-    return item.done("approve", "stored", verdict)
+    edits.store(link, claim, verdict, "approved", values)
+    return _Done(link, "stored", verdict)
 
 
-def reject(gate: Gate, id: str | None, note: str | None, seen: str | None) -> Result:
-    item = _Item(gate, id, note, seen)
+def _reject(item: _Item) -> _Done:
     item.log(
         "reject", **({"preferred_to": item.challengers} if "rivals" in item.event.body else {})
     )
     item.edits.clear(item.link)
-    return item.done("reject", "kept")
-
-
-def retract_item(gate: Gate, id: str | None, note: str | None, seen: str | None) -> Result:
-    item = _Item(gate, id, note, seen)
-    verdicts.retract_all(gate, item.judge, [item.link], item.note)
-    return verdicts.result(item.judge, item.link, "retract", "retracted")
+    return _Done(item.link, "kept")
 
 
 def promote(gate: Gate, table: str | None, key: str | None, note: str | None) -> Result:
@@ -137,10 +216,10 @@ def promote(gate: Gate, table: str | None, key: str | None, note: str | None) ->
     edits = Edits(gate, judge, note)
     edits.log(link, "promote", {"proposal_event": staged.id})
     edits.store(link, staged.claim, verdict, "promoted", values)
-    return _applied(gate, edits, link, note, "promote", "stored", verdict)
+    return _applied(gate, edits, "promote", [_Done(link, "stored", verdict)], note)[0]
 
 
-def _swap(gate: Gate, item: _Item) -> Result:
+def _swap(item: _Item) -> _Done:
     """The item's strongest challenger takes the place of the stored links that it showed."""
     judge, edits, now = item.judge, item.edits, time()
     found = links.read(judge, filter(None, map(judge.layout.key_text, item.challengers)), lock=True)
@@ -174,10 +253,7 @@ def _swap(gate: Gate, item: _Item) -> Result:
     if verdict.action is PASS:
         edits.log(winner.link, "promote", {"preferred_to": list(map(json.loads, losers))})
         edits.store(winner.link, claim, verdict, "promoted", values)
-    swapped = item.done("approve", "swapped", verdict)
-    if verdict.action is not PASS:  # it stands, and is not published
-        reconcile.settle(gate, judge, [winner.link.key], item.note)
-    return swapped | {"rival": json.loads(winner.link.key)}
+    return _Done(item.link, "swapped", verdict, json.loads(winner.link.key))
 
 
 def _proposed_columns(item: _Item, event: Told) -> Row:
@@ -233,21 +309,20 @@ def _require_no_rival(judge: Judge, link: Link) -> None:
         )
 
 
-def _applied(
-    gate: Gate,
-    edits: Edits,
-    link: Link,
-    note: str,
-    action: str,
-    outcome: str,
-    verdict: Verdict | None,
-) -> Result:
-    """A decision on something else settles no failure, so the link may be queued again."""
+def _applied(gate: Gate, edits: Edits, action: str, done: list[_Done], note: str) -> list[Result]:
+    """A decision on something else settles no failure, so a link may be queued again."""
     judge = edits.judge
+    seating.let_stand(judge, [(each.link, each.stands) for each in done if each.stands])
     edits.apply()
-    members = {"score": verdict.score, "tier": verdict.tier} if verdict else {}
-    if link.story.falsity.since(judge.rules.policy):
-        queued, displaced = failures.refresh_keys(gate, judge, [link.key], note)
-        members |= {"queued_again": True} if queued else {}
-        outcome = "moved to DB1" if displaced else outcome
-    return verdicts.result(judge, link, action, outcome, **members)
+    false = [each.link.key for each in done if each.link.story.falsity.since(judge.rules.policy)]
+    queued, displaced = map(set, failures.refresh_keys(gate, judge, false, note))
+    results = []
+    for link, outcome, verdict, rival, _ in done:
+        members: Result = {"score": verdict.score, "tier": verdict.tier} if verdict else {}
+        members |= {"queued_again": True} if link.key in queued else {}
+        members |= {"rival": rival} if rival else {}
+        if rival and verdict and verdict.action is not PASS:  # it stands, and is not published
+            reconcile.settle(gate, judge, [to_json(rival)], note)
+        outcome = "moved to DB1" if link.key in displaced else outcome
+        results.append(verdicts.result(judge, link, action, outcome, **members))
+    return results

@@ -38,16 +38,20 @@ def stored_rivals(judge: Judge, given: Iterable[Link]) -> dict[str, list[str]]:
     return {key: others for key, others in keys.items() if others}
 
 
-def let_stand(judge: Judge, link: Link, claim: Claim) -> None:
+def let_stand(judge: Judge, claims: list[tuple[Link, Claim]]) -> None:
     """A claim that a reviewer moves to DB1 as speculative keeps weaker rivals out."""
-    layout = judge.layout
-    if not layout.has_seats or link.story.falsity.since(judge.rules.policy):
+    layout, policy = judge.layout, judge.rules.policy
+    given = [link for link, _ in claims if not link.story.falsity.since(policy)]
+    if not (layout.has_seats and given):
         return
-    if not standing_rivals(judge, [link], take_seats=True)[link.key]:
-        identity = links.identities(judge, [link])[link.key]
-        key = tuple(identity[name] for name in layout.table.key)
-        waiting = waiting_claim(judge.contender(key, layout.seats(identity), claim), claim.context)
-        seats.write(judge.db, judge.name, dict.fromkeys(waiting["seats"], waiting))
+    found = standing_rivals(judge, given, take_seats=True)
+    identities, waiting = links.identities(judge, given), dict[str, object]()
+    for link, claim in claims:
+        if found.get(link.key) == []:
+            key = tuple(identities[link.key][name] for name in layout.table.key)
+            own = judge.contender(key, layout.seats(identities[link.key]), claim)
+            waiting |= dict.fromkeys(own.seats, waiting_claim(own, claim.context))
+    seats.write(judge.db, judge.name, waiting)
 
 
 def rivals(gate: Gate, table: str | None, key: str | None) -> list[dict[str, Any]]:

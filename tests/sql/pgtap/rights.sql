@@ -139,6 +139,7 @@ $$
     plan_reconcile()                -         -         x         -         x         -
     reconcile_batch()               -         -         x         -         x         -
     reconcile_page()                -         -         x         -         x         -
+    decide_items()                  -         -         x         -         x         -
     reconcile_links()               -         -         x         -         x         -
     queue_entity_conflicts()        -         -         x         -         x         -
     reinstate()                     -         -         x         -         x         -

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from linkgate.cli.disk_list import DiskList
 from linkgate.cli.options import database, dsn_option, given_dsn, json_option
 from linkgate.cli.output import print_json, printable, progress
 from linkgate.cli.review_output import print_choices, print_decided, print_item, print_items
@@ -162,16 +163,18 @@ def _deciding(action: str, shelf: QueueView, summary: str, example: str) -> None
             raise click.UsageError("Name the items by id or with a filter, or pass --all.")
         connection, decision = database(), Decision(action, **given)
         filters = queue.resolved(connection, filters)
-        items = queue.find(connection, filters, shelf)
+        items = DiskList(queue.names(connection, filters, shelf))
         if action == "confirm" and filters.ids and not filters.cause:
-            items += queue.find(connection, filters, DB1)
+            items.extend(queue.names(connection, filters, DB1))
         if filters.table and filters.key and not items and _names_a_link(action, filters):
-            items = [{"link_table": filters.table, "link_key": json.loads(filters.key)}]
-        missing = sorted(set(filters.ids) - {item.get("id") for item in items})
-        results = [
+            items.append({"link_table": filters.table, "link_key": json.loads(filters.key)})
+        missing = set(filters.ids)
+        if missing:
+            missing.difference_update(item.get("id") for item in items)
+        results = DiskList(
             Decided({"id": id}, error=f"it is not among those waiting. {_NOT_OPEN}")
-            for id in missing
-        ]
+            for id in sorted(missing)
+        )
         with progress(action.capitalize(), len(items)) as advance:
             for result in decide(connection, decision, items):
                 results.append(result)
