@@ -35,7 +35,17 @@ def propose(judge: Judge, old: Row, decision: Decision, from_writer: bool) -> De
     story = stories.of(judge.db, judge.name, key)
     if from_writer and (kept := rejected_before(judge, story, judge.rows.history(old), decision)):
         return kept
+    if verdict.action is not HOLD and any(
+        "dissent" in each.body and each.claim == claim for each in story.item
+    ):
+        return decision._replace(item=story.item[0].id)
+    members, member = proposal(judge, old, decision, story)
+    return decision._replace(item=review_items.enqueue(judge.db, judge.name, key, members, member))
 
+
+def proposal(judge: Judge, old: Row, decision: Decision, story: Story) -> tuple[Row, str]:
+    """The members of its queue event, and the one that holds the claim, as text."""
+    row, claim, verdict = decision[:3]
     said = claim_and_verdict(judge, claim, verdict)
     members: dict[str, Any] = {"reason": verdict.reason, "cause": "matcher"}
     if verdict.action is HOLD:
@@ -54,13 +64,10 @@ def propose(judge: Judge, old: Row, decision: Decision, from_writer: bool) -> De
             elif _another_objects(story, claim.matcher):
                 members["aside"] = True  # a rerun must not take that objection's place
     elif story.item:
-        if any("dissent" in each.body and each.claim == claim for each in story.item):
-            return decision._replace(item=story.item[0].id)
         members["aside"] = True
     evidence = evidence_json(claim.evidence, known_valid=True)
     text = json_object(json_members(said), json_member("evidence", evidence))
-    member = json_member("proposal" if verdict.action is HOLD else "dissent", text)
-    return decision._replace(item=review_items.enqueue(judge.db, judge.name, key, members, member))
+    return members, json_member("proposal" if verdict.action is HOLD else "dissent", text)
 
 
 def challenge(

@@ -17,8 +17,9 @@ MARKS_SQL = f"""(
 ) AS marks"""
 _SELECT = f"SELECT link_key, mark FROM {MARKS_SQL} WHERE link_table = $1"
 
-# A statement that has asked this often reads the whole list, unless that is too long to hold.
-_LOOKUPS_BEFORE_READING = 200
+# A statement that has asked this often tries to read the whole list, and again as it asks on. It
+# gives up on one that would cost more than its lookups have, or is too long to hold.
+_LOOKUPS_BEFORE_READING, _MARKS_FOR_A_LOOKUP = 200, 10
 _MOST_HELD = 100_000
 
 
@@ -27,7 +28,7 @@ class Marks:
 
     def __init__(self, db: Backend, layout: Layout, exist: bool = True) -> None:
         self._db, self._layout, self.exist = db, layout, exist
-        self._lookups = 0
+        self._lookups, self._next_reading = 0, _LOOKUPS_BEFORE_READING
         self._all: dict[tuple[Any, ...], str] | None = None
 
     def of(self, key: Key) -> str | None:
@@ -36,16 +37,17 @@ class Marks:
         if self._all is not None:
             return self._all.get(tuple(key.values()))
         self._lookups += 1
-        if self._lookups == _LOOKUPS_BEFORE_READING:
-            self._read()
+        if self._lookups == self._next_reading:
+            self._next_reading *= 4
+            self._read(min(self._lookups * _MARKS_FOR_A_LOOKUP, _MOST_HELD))
         rows = self._db.query_own(
             f"{_SELECT} AND link_key = $2::jsonb", self._layout.name, to_json(key)
         )
         return rows[-1]["mark"] if rows else None
 
-    def _read(self) -> None:
-        rows = self._db.query_own(f"{_SELECT} LIMIT $2", self._layout.name, _MOST_HELD)
-        if len(rows) < _MOST_HELD:
+    def _read(self, most: int) -> None:
+        rows = self._db.query_own(f"{_SELECT} LIMIT $2", self._layout.name, most)
+        if len(rows) < most:
             names = self._layout.table.key
             self._all = {
                 tuple(map(json.loads(row["link_key"]).get, names)): row["mark"] for row in rows

@@ -1,11 +1,18 @@
 """Opens review items, and keeps each one's latest proposal. Needs the owner's rights."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from ..pg.backend import Backend
 from ..pg.json_text import json_members, json_object
 from . import lineage
+
+
+class Queued(NamedTuple):
+    key: str
+    item: int | None  # the link's open one
+    members: dict[str, Any]
+    verbatim: tuple[str, ...] = ()  # further members, as text
 
 
 def item_of(db: Backend, table: str, key: str) -> int | None:
@@ -44,17 +51,21 @@ def put(db: Backend, table: str, items: Mapping[str, tuple[int, int]]) -> None:
 
 def enqueue(db: Backend, table: str, key: str, members: dict[str, Any], *verbatim: str) -> int:
     """Open the link's item, or add to it. An event `aside` does not become its latest."""
-    item = item_of(db, table, key)
-    body = json_object(
-        json_members({**({} if item is None else {"item": item}), **members, **lineage.who(db)}),
-        *verbatim,
-    )
-    event = lineage.append_text(db, "queue", body, table, key)
-    if item is None:
-        db.query(
-            "INSERT INTO linkgate.review_items VALUES ($1, $2, $3::jsonb, $1)", event, table, key
-        )
-        return event
-    if not members.get("aside"):
-        db.query("UPDATE linkgate.review_items SET latest_event = $2 WHERE id = $1", item, event)
-    return item
+    return enqueue_all(db, table, [Queued(key, item_of(db, table, key), members, verbatim)])[0]
+
+
+def enqueue_all(db: Backend, table: str, given: Sequence[Queued]) -> list[int]:
+    """For locked links, each named once. Returns their items."""
+    who, events = lineage.who(db), []
+    for key, item, members, verbatim in given:
+        own = json_members({**({} if item is None else {"item": item}), **members, **who})
+        events.append(("queue", key, json_object(own, *verbatim)))
+    appended = list(zip(given, lineage.append_many(db, table, events), strict=True))
+    latest = {
+        each.key: (each.item or id, id)
+        for each, id in appended
+        if not (each.item and each.members.get("aside"))
+    }
+    if latest:
+        put(db, table, latest)
+    return [each.item or id for each, id in appended]

@@ -1,7 +1,7 @@
--- A reconcile calibrates first, in a transaction of its own, as that holds up every deploy.
+-- A reconcile calibrates first, in transactions of its own, as that holds up every deploy.
 CREATE OR REPLACE FUNCTION linkgate._calibrate_to_reconcile() RETURNS jsonb
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-RETURN linkgate.calibrate();
+RETURN linkgate._run('calibration.cycles.calibrate_part');
 
 CREATE OR REPLACE FUNCTION linkgate.plan_reconcile(
     "table" regclass, keep boolean DEFAULT false, progress boolean DEFAULT false

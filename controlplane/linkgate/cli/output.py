@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import click
@@ -58,7 +59,21 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 @contextmanager
 def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar, which is drawn only on a terminal."""
-    console = Console(stderr=True)
+    with stages(label, total) as tell:
+        yield partial(tell, label)
+
+
+@contextmanager
+def stages(first: str, total: int | None = None) -> Iterator[Callable[[str, int], None]]:
+    """As progress, but the function names its stage, and the bar starts again with each."""
+    console, current = Console(stderr=True), first
+
+    def tell(stage: str, done: int) -> None:
+        nonlocal current
+        if stage != current:
+            bar.reset(task, description=(current := stage))
+        bar.advance(task, done)
+
     with Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -69,5 +84,5 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
         redirect_stdout=False,
         disable=not console.is_terminal,
     ) as bar:
-        task = bar.add_task(label, total=total)
-        yield lambda done: bar.advance(task, done)
+        task = bar.add_task(first, total=total)
+        yield tell

@@ -70,16 +70,16 @@ def reconcile(
     note: str | None = None,
     batch_size: int = BATCH_SIZE,
     advance: Callable[[int], None] = lambda links: None,
-    advance_plan: Callable[[int], None] = lambda links: None,
+    prepare: Callable[[str, int], None] = lambda stage, links: None,
 ) -> Reconciled:
     """Calibrates, and says what would change. Given a note, it makes those changes.
 
     Each batch commits by itself, and a run that was cut short is finished by running it again.
+    `advance` is told of each, and `prepare` of the stages before them.
     """
     found = describe(connection, table)
-    job = _Job(connection, found.oid, note, batch_size, advance, advance_plan)
-    cycles = job.call("_calibrate_to_reconcile()")["cycles"]
-    result = Reconciled(found.name, note is not None, len(cycles), 0)
+    job = _Job(connection, found.oid, note, batch_size, advance, prepare)
+    result = Reconciled(found.name, note is not None, job.calibrate(), 0)
     changes: dict[tuple[str, str], Change] = {}
     has_rivals = found.cardinality != "many_to_many" or bool(found.mirror)
     for turn in range(_TURNS):
@@ -116,16 +116,24 @@ class _Job:
     note: str | None
     batch_size: int
     advance: Callable[[int], None]
-    advance_plan: Callable[[int], None]
+    prepare: Callable[[str, int], None]
 
     def call(self, function: str, *arguments: object) -> Any:
         query = f"SELECT linkgate.{function}"
         return transact(self.connection, lambda: scalar(self.connection, query, arguments))
 
+    def calibrate(self) -> int:
+        cycles, part = 0, {"done": 0}
+        while not part["done"]:
+            part = self.call("_calibrate_to_reconcile()")
+            cycles += part["cycles"]
+            self.prepare("Calibrating", part["admitted"])
+        return cycles
+
     def plan(self) -> Any:
         def hear(notice: Diagnostic) -> None:
             if notice.sqlstate == PROGRESS:
-                self.advance_plan(int(notice.message_detail or 0))
+                self.prepare("Planning", int(notice.message_detail or 0))
 
         self.connection.add_notice_handler(hear)
         try:

@@ -40,7 +40,14 @@ def on_deploy(db: Backend, before: Deployed | None, after: Deployed) -> None:
             )
 
 
-def calibrate(db: Backend) -> dict[str, Any]:
+def calibrate_part(db: Backend) -> dict[str, Any]:
+    """One intake, so that a long backlog holds up no deploy and can show its progress."""
+    report = calibrate(db, whole=False)
+    admitted = report["admitted"]
+    return {"admitted": admitted, "cycles": len(report["cycles"]), "done": admitted < MAX_INTAKE}
+
+
+def calibrate(db: Backend, whole: bool = True) -> dict[str, Any]:
     """Admit the committed outcomes and run the cycles that are due. Idle, it takes no lock."""
     report: dict[str, Any] = {"admitted": 0, "cycles": [], "anomalies": []}
     if not db.scalar("SELECT EXISTS (SELECT FROM linkgate.outcome_inbox)"):
@@ -56,7 +63,7 @@ def calibrate(db: Backend) -> dict[str, Any]:
         for id, (kind, body) in state.append(admit(state, policy, pairs, now), now):
             summary = {name: value for name, value in body.items() if name != "pairs"}
             report["cycles" if kind == "factor" else "anomalies"].append({"id": id, **summary})
-        if len(pairs) < MAX_INTAKE:
+        if len(pairs) < MAX_INTAKE or not whole:
             break
     state.save(policy)
     return report

@@ -99,7 +99,7 @@ def too_large() -> GateError:
 def identities(judge: Judge, links: Iterable[Link]) -> dict[str, Key]:
     """What says which records each link joins. A link that was never claimed may have none."""
     table, given = judge.layout.table, list(links)
-    found = {link.key: json.loads(link.key) for link in given}
+    found = {link.key: lineage.decode(link.key) for link in given}
     outside = table.identity[len(table.key) :]
     if not outside:
         return found

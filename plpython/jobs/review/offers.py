@@ -36,8 +36,8 @@ class Offers:
         self, judge: Judge, link: Link, identity: Key | None, now: float, unconfirmed: bool = False
     ) -> None:
         self._judge, self.link, self._story = judge, link, link.story
-        self.seats = judge.layout.seats(identity) if identity else ()
-        self._key = tuple(identity[name] for name in judge.layout.table.key) if identity else ()
+        self.seats = judge.layout.seats(identity) if identity and judge.layout.has_seats else ()
+        self._key = tuple(map(identity.__getitem__, judge.layout.table.key)) if identity else ()
         self._published = bool(link.row and judge.rows.has_verdict(link.row))
         self._unconfirmed = unconfirmed
         self.is_false = bool(link.story.falsity.since(judge.rules.policy))
@@ -110,7 +110,7 @@ class Offers:
     def _gather(self, now: float) -> list[Offer]:
         judge, story, row = self._judge, self._story, self.link.row
         claims: dict[str | None, tuple[Claim, Told | None]] = {
-            told.claim.matcher: (told.claim, told) for told in story.standing_claims()
+            (claim := told.claim).matcher: (claim, told) for told in story.standing_claims()
         }
         purpose = None
         if row and not self._unconfirmed:

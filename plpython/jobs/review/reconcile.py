@@ -22,8 +22,9 @@ _FAILURES_SHOWN = 5
 # SQLSTATE classes of a table's own constraints and triggers, which may object to one link.
 _A_LINKS_FAULT = ("22", "23", "27", "P0", "LG007")
 _TAKE_SQL = """
-    DELETE FROM linkgate.reconcile_steps WHERE link_table = $1 AND place = ANY (ARRAY(
-        SELECT place FROM linkgate.reconcile_steps WHERE link_table = $1 ORDER BY place LIMIT $2))
+    WITH next AS (SELECT min(place) FROM linkgate.reconcile_steps WHERE link_table = $1)
+    DELETE FROM linkgate.reconcile_steps
+    WHERE link_table = $1 AND place >= (TABLE next) AND place < (TABLE next) + $2
     RETURNING place, link_key::text, last_event, rival::text
 """
 
@@ -90,7 +91,7 @@ def batch(gate: Gate, table: str | None, note: str | None, size: str | None) -> 
     run = _Run(gate, judge, note)
     run.take(_work(judge, fresh, {key: rival for key, (_, rival) in steps.items()}))
     run.overtaken += len(found) - len(fresh)
-    return run.result() | {"steps": len(rows), "done": len(rows) < limit}
+    return run.result() | {"steps": len(rows), "done": not rows}
 
 
 def some(gate: Gate, table: str | None, keys: str | None, note: str | None) -> dict[str, Any]:

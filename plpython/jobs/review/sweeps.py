@@ -5,20 +5,30 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ...gate import items, records
 from ...gate.gate import Gate
 from ...gate.judge import Judge
 from ...gate.rows import LEGACY, Decision
 from ...gate.statement import Errand, Statement
 from ...pg.backend import Backend, Row
 from ...pg.errors import BAD_ARGUMENT, GateError
+from ...pg.json_text import to_json
 from ...rules.verdict import BLOCK, HOLD, PASS, Verdict
-from ...store import lineage, policies, stored_links, stories
+from ...store import lineage, policies, review_items, stored_links, stories
 from ...store.marks import Marks
 from ...store.pages import KEY, PLACE, PLACE_SQL, TID, Pages
+from ...store.review_items import Queued
+from . import links
 from .adoption import adopt_row, as_new_link
 
 _DUE = "due"  # written to the stamp of a row that is to be judged again, and never stored
 _LARGEST_BATCH = 100_000
+_CHOSEN = f"ctid = ANY ($1::pg_catalog.tid[]) AND {PLACE_SQL} = ANY ($2)"
+_JudgeRow = Callable[[Statement, Row, set[str]], Row | None]
+
+
+class _Dropped(Exception):
+    pass
 
 
 def adopt(
@@ -33,7 +43,7 @@ def adopt(
     pages = Pages(db, judge.layout, f"{judge.layout.field('link_stamp')} IS NULL", None)
     batch = _Batch(gate, judge, pages, after, size, keys)
     if dry_run == "false":
-        batch.store(adopt_row, batch.rows, _adoption)
+        batch.store(adopt_row, batch.lock(batch.rows), _adoption)
         return batch.result()
 
     marks = Marks(db, judge.layout)
@@ -96,11 +106,54 @@ def rescore(
         if decision.row[KEY] in rejected:
             batch.count(("skipped", "rejected"), decision)
         elif dry_run == "false":
-            due.append(decision.row)
+            due.append(decision)
         else:
             batch.count(_rescoring(judge, decision), decision)
-    batch.store(_rescore_row, due, _rescoring)
+    locked = {row[PLACE] for row in batch.lock([each.row for each in due])}
+    due = list({each.row[PLACE]: each for each in due if each.row[PLACE] in locked}.values())
+    if _hold(gate, judge, batch, [each for each in due if each.verdict.action is HOLD]):
+        due = [each for each in due if each.verdict.action is not HOLD]
+    batch.store(_rescore_row, [each.row for each in due], _rescoring)
     return batch.result()
+
+
+def _hold(gate: Gate, judge: Judge, batch: "_Batch", holds: list[Decision]) -> bool:
+    """All in one set, or none if the table's own triggers keep a row from the gate."""
+    if not holds:
+        return True
+    db, layout = gate.db, judge.layout
+    keys = [to_json(layout.key_of(db, each.row)) for each in holds]
+    found, queued, whole = links.read(judge, keys), [], []
+    for decision, (key, row, story) in zip(holds, found.values(), strict=True):
+        assert row
+        whole.append(decision._replace(row=row))
+        members, claim = items.proposal(judge, row, whole[-1], story)
+        queued.append(Queued(key, found[key].item, members, (claim,)))
+
+    def mark(_: Statement, old: Row, altered: set[str]) -> Row:
+        item = opened.pop(to_json(layout.key_of(db, old)))
+        changes = judge.rows.unchanged(old, requires_review=True, link_hold=item)
+        return judge.rows.as_stored(old, changes) if altered else changes
+
+    try:
+        with db.plpy.subtransaction():
+            opened = dict(zip(keys, review_items.enqueue_all(db, judge.name, queued), strict=True))
+            gate.audit.add_transactional(
+                *(
+                    records.attempt(
+                        judge, gate.writer, each._replace(item=opened[key]), "rescored", key=key
+                    )
+                    for key, each in zip(keys, whole, strict=True)
+                )
+            )
+            batch.touch(mark, [each.row for each in holds])
+            if opened:
+                raise _Dropped
+    except _Dropped:
+        return False
+    for decision in holds:
+        batch.count(_rescoring(judge, decision), decision)
+    return True
 
 
 def _rescore_row(statement: Statement, old: Row, altered: set[str]) -> Row | None:
@@ -151,6 +204,10 @@ def _rejected(db: Backend, judge: Judge, holds: list[Decision]) -> set[str]:
     }
 
 
+def _places(rows: Sequence[Row]) -> tuple[list[str], list[str]]:
+    return [row[TID] for row in rows], [row[PLACE] for row in rows]
+
+
 class _Batch:
     def __init__(
         self,
@@ -177,28 +234,38 @@ class _Batch:
         self._counts[outcome] += 1
         self._examples.setdefault(outcome, decision)
 
+    def lock(self, rows: Sequence[Row]) -> list[Row]:
+        """Those that are as they were read. It waits for none, so it is in no deadlock."""
+        if not rows:
+            return []
+        db, layout = self._db, self._judge.layout
+        lock = (
+            f"SELECT {PLACE_SQL} FROM {layout.sql_name} WHERE {_CHOSEN}"
+            " FOR NO KEY UPDATE SKIP LOCKED"
+        )
+        found = layout.as_owner(db, lambda: db.query_once(lock, *_places(rows)))
+        locked = {row["concat"] for row in found}
+        self._busy = [row[KEY] for row in rows if row[PLACE] not in locked]
+        return [row for row in rows if row[PLACE] in locked]
+
     def store(
         self,
-        judge_row: Callable[[Statement, Row, set[str]], Row | None],
+        judge_row: _JudgeRow,
         rows: Sequence[Row],
         outcome: Callable[[Judge, Decision], tuple[str, str]],
     ) -> None:
-        """It waits for no row, so it can be part of no deadlock with a writer."""
-        if not rows:
-            return
+        decisions = self.touch(judge_row, rows) if rows else []
+        for decision in decisions:
+            self.count(outcome(self._judge, decision), decision)
+        if len(decisions) < len(rows):
+            self._counts["skipped", "dropped_by_trigger"] = len(rows) - len(decisions)
+
+    def touch(self, judge_row: _JudgeRow, rows: Sequence[Row]) -> list[Decision]:
+        """Send these locked rows through the table's triggers."""
         db, judge, layout = self._db, self._judge, self._judge.layout
-        chosen = f"ctid = ANY ($1::pg_catalog.tid[]) AND {PLACE_SQL} = ANY ($2)"
-        lock = (
-            f"SELECT {PLACE_SQL} FROM {layout.sql_name} WHERE {chosen}"
-            " FOR NO KEY UPDATE SKIP LOCKED"
-        )
         update = (
-            f"UPDATE {layout.sql_name} SET {layout.field('link_stamp')} = '{_DUE}' WHERE {chosen}"
+            f"UPDATE {layout.sql_name} SET {layout.field('link_stamp')} = '{_DUE}' WHERE {_CHOSEN}"
         )
-        tids, places = [row[TID] for row in rows], [row[PLACE] for row in rows]
-        found = layout.as_owner(db, lambda: db.query_once(lock, tids, places))
-        locked = {row["concat"] for row in found}
-        self._busy = [row[KEY] for row in rows if row[PLACE] not in locked]
 
         def decide(statement: Statement, old: Row | None, row: Row) -> Row | None:
             """Judges the row as stored, whatever the table's own triggers have altered."""
@@ -210,11 +277,8 @@ class _Batch:
 
         decisions: list[Decision] = []
         with self._gate.running(judge.name, Errand(decide, decisions=decisions)):
-            stored_links.as_table_owner(db, layout, lambda: db.query_once(update, tids, [*locked]))
-        for decision in decisions:
-            self.count(outcome(judge, decision), decision)
-        if len(decisions) < len(locked):
-            self._counts["skipped", "dropped_by_trigger"] = len(locked) - len(decisions)
+            stored_links.as_table_owner(db, layout, lambda: db.query_once(update, *_places(rows)))
+        return decisions
 
     def result(self) -> dict[str, Any]:
         return {

@@ -12,6 +12,7 @@ from ...rules import rivals
 from ...rules.stories import DECISION_KINDS
 from ...store import lineage, review_items, stored_links, stories
 from ...store.layout import name_now
+from ...store.review_items import Queued
 from . import links
 from .links import Link
 
@@ -81,13 +82,12 @@ def _withdraw(
     if not dry_run:
         body = json_object(json_members({"matcher": matcher}), gate.writer.members)
         lineage.append_many(judge.db, judge.name, [("withdrawal", link.key, body) for link in own])
-        for link in to_queue:
-            members = {
-                "reason": "withdrawn",
-                "cause": "matcher",
-                **({"aside": True} if link.item else {}),
-            }
-            review_items.enqueue(judge.db, judge.name, link.key, members)
+        why: dict[str, Any] = {"reason": "withdrawn", "cause": "matcher"}
+        queued = [
+            Queued(link.key, link.item, why | ({"aside": True} if link.item else {}))
+            for link in to_queue
+        ]
+        review_items.enqueue_all(judge.db, judge.name, queued)
         stored_links.flag(judge.db, judge.layout, (link.key for link in to_queue))
     return len(own), len(to_queue)
 

@@ -31,8 +31,9 @@ def read_word(policy: Policy, word: str) -> dict[str, str] | None:
     if outcome is None:
         return None
     spellings = policy.document["outcomes"][outcome]
-    spelling = next(each for each in spellings if normalise(each) == normalise(word))
-    return {"outcome": outcome, "word": spelling}
+    if word not in spellings:
+        word = next(each for each in spellings if normalise(each) == normalise(word))
+    return {"outcome": outcome, "word": word}
 
 
 def pair_body(previous: Recorded | None, claim: Mapping[str, Any]) -> dict[str, Any]:

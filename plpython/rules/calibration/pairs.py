@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from hashlib import sha256
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from ..policy import Policy
 from .scopes import BandKey, band_of, scope_of
 
 HALVES = {"success": 2, "partial": 1, "failure": 0, "indeterminate": None}
+_normalised = lru_cache(256)(normalise)  # the policy's few words
 NO_WINNER = ("outranked", "tied")  # a factor says how often a matcher's winners are right
 
 
@@ -34,7 +36,7 @@ class Pair(NamedTuple):
     @classmethod
     def of(cls, id: int, micros: int, hash: bytes, body: Mapping[str, Any]) -> "Pair":
         claim = (body.get("matcher"), body.get("context"), body["claimed_score"])
-        result = (body["outcome"], normalise(body.get("word", "")))
+        result = (body["outcome"], _normalised(body.get("word", "")))
         place = (body.get("supersedes"), body.get("corrects"))
         return cls(id, micros, hash, *claim, *result, *place, is_of_a_winner(body))
 

@@ -1,11 +1,12 @@
 """`linkgate reconcile`."""
 
 from dataclasses import asdict
+from functools import partial
 
 import click
 
 from linkgate.cli.options import database, dsn_option, json_option
-from linkgate.cli.output import print_json, print_table, printable, progress
+from linkgate.cli.output import print_json, print_table, printable, stages
 from linkgate.errors import Refused
 from linkgate.review.reconcile import BATCH_SIZE, Change, Reconciled, explained, reconcile
 
@@ -39,10 +40,9 @@ def command(table: str, applying: bool, note: str | None, batch_size: int, as_js
     """
     if applying and not (note and note.strip()):
         raise click.UsageError("--apply needs a note for the lineage: add -m NOTE.")
-    with progress(f"Reconciling {printable(table)}") as advance:
-        done = reconcile(
-            database(), table, note if applying else None, batch_size, advance, advance
-        )
+    with stages("Calibrating") as tell:
+        advance = partial(tell, f"Reconciling {printable(table)}")
+        done = reconcile(database(), table, note if applying else None, batch_size, advance, tell)
     if as_json:
         totals = {change: done.links(change) for change in ("added", "removed", "moved")}
         print_json(asdict(done) | totals)

@@ -38,10 +38,10 @@ def test_it_does_what_it_foresaw_and_visits_each_link_once(db, batch_size):
     set_factor(db, 0.9)
     planned, visited = [], []
 
-    foreseen = reconcile(db, TABLE, advance_plan=planned.append)
+    foreseen = reconcile(db, TABLE, prepare=lambda stage, n: planned.append((stage, n)))
     done = reconcile(db, TABLE, "nightly", batch_size, visited.append)
 
-    assert sum(planned) == sum(visited) == 12
+    assert (planned, sum(visited)) == ([("Calibrating", 1), ("Planning", 12)], 12)
     assert done.changes == foreseen.changes
     assert [done.links(each) for each in ("rescored", "moved", "removed")] == [2, 3, 4]
     assert (done.published_before, done.published_after, len(published(db))) == (8, 5, 5)
