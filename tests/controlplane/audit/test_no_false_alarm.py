@@ -20,7 +20,20 @@ from linkgate.database import connect, scalar
 from linkgate.errors import NoDatabase
 from linkgate.lifecycle.install import install
 from linkgate.server import temporary_server
-from tests.support.links import TABLE, claim, deploy, insert, key, set_factor, stored, upsert
+from tests.support.links import (
+    TABLE,
+    claim,
+    deploy,
+    insert,
+    key,
+    on_pair,
+    pair,
+    pair_key,
+    published,
+    set_factor,
+    stored,
+    upsert,
+)
 from tests.support.logs import (
     NOTE,
     event_of,
@@ -47,32 +60,62 @@ def passes(db, *checkpoints):
     return result
 
 
-def test_while_writers_reviewers_and_the_sealer_run(db, dsn, role):
-    deploy(db, tables={TABLE: {"on_delete": "record"}})
+def plain_steps(writer, chance, n):
+    return [
+        lambda: upsert(writer, claim(n, chance.choice([30, 55, 90, 92, 94]))),
+        lambda: upsert(writer, claim(n, 90), claim(n + 1, 93, requires_review=True)),
+        lambda: writer.execute(f"DELETE FROM {TABLE} WHERE source_id = 'a:{n}'"),
+        lambda: record_outcomes(writer, [n, n + 1], chance.choice(["success", "failure"])),
+    ]
+
+
+def steps_among_rivals(writer, chance, n):
+    ends, other = (f"a:{n % 4}", f"b:{n // 10}"), (f"a:{(n + 1) % 4}", f"b:{n // 10}")
+    reconcile = f"SELECT linkgate.reconcile_links('{TABLE}', %s, '{NOTE}')"
+
+    def claims(*links):
+        matcher = chance.choice(["one", "two"])
+        return [pair(*each, chance.choice([30, 60, 70, 90]), matcher=matcher) for each in links]
+
+    return [
+        *[lambda: upsert(writer, *claims(ends))] * 2,
+        lambda: upsert(writer, *claims(ends, other)),
+        lambda: writer.execute(f"DELETE FROM {TABLE} WHERE source_id = %s", ends[:1]),
+        lambda: on_pair(
+            writer, "record_outcome", *ends, chance.choice(["success"] * 2 + ["failure"])
+        ),
+        lambda: on_pair(writer, chance.choice(["confirm", "unconfirm", "promote"]), *ends),
+        lambda: on_pair(writer, chance.choice(["retract", *["reinstate"] * 5]), *ends),
+        lambda: writer.execute(reconcile, [Jsonb([pair_key(*ends), pair_key(*other)])]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cardinality", "own_steps"),
+    [("many_to_many", plain_steps), ("one_to_one", steps_among_rivals)],
+)
+def test_while_writers_reviewers_and_the_sealer_run(db, dsn, role, cardinality, own_steps):
+    deploy(db, tables={TABLE: {"on_delete": "record", "cardinality": cardinality}})
     stop = threading.Event()
 
     def work(seed):
         chance = random.Random(seed)
         with connect(dsn) as writer:
-            steps = [
-                lambda n: upsert(writer, claim(n, chance.choice([30, 55, 90, 92, 94]))),
-                lambda n: upsert(writer, claim(n, 90), claim(n + 1, 93, requires_review=True)),
-                lambda n: writer.execute(f"DELETE FROM {TABLE} WHERE source_id = 'a:{n}'"),
-                lambda n: record_outcomes(
-                    writer, [n, n + 1], chance.choice(["success", "failure"])
-                ),
-                lambda n: writer.execute("CALL linkgate.tick()"),
-                lambda n: writer.execute(
+            writer.execute("SET deadlock_timeout = '20ms'")
+            shared_steps = [
+                lambda: writer.execute("CALL linkgate.tick()"),
+                lambda: writer.execute(
                     f"SELECT linkgate.{chance.choice(['approve', 'reject'])}(id, '{NOTE}')"
                     " FROM linkgate.review_items LIMIT 1"
                 ),
             ]
             while not stop.is_set():
+                steps = own_steps(writer, chance, chance.randrange(40)) + shared_steps
                 with (
                     suppress(psycopg.Error),
                     writer.transaction(force_rollback=chance.random() < 0.2),
                 ):
-                    chance.choice(steps)(chance.randrange(40))
+                    chance.choice(steps)()
 
     auditor, sizes = role("linkgate_auditor"), set()
     with ThreadPoolExecutor(3) as pool:
@@ -80,6 +123,8 @@ def test_while_writers_reviewers_and_the_sealer_run(db, dsn, role):
         try:
             while (len(sizes) < 15 or max(sizes) < 600) and not any(w.done() for w in workers):
                 sizes.add(passes(auditor).events)
+                records = [record for link in published(db) for record in link]
+                assert len(records) == len(set(records))
         finally:
             stop.set()
     assert [worker.result() for worker in workers] == [None] * 3
