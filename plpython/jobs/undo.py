@@ -1,17 +1,17 @@
 """Takes back what a reviewer did to some links under one run label, by adding to the lineage."""
 
 import json
+from collections.abc import Iterable
 from time import time
 from typing import Any
 
 from ..gate.gate import Gate
 from ..gate.judge import Judge
-from ..gate.rivals import waiting_claim
 from ..pg.errors import BAD_ARGUMENT, CANNOT_REVIEW, GateError, required
 from ..pg.json_text import json_member, to_json
 from ..rules.stories import Story, Told
 from ..rules.verdict import PASS, Verdict, outranked, vouched_for
-from ..store import review_items, seats
+from ..store import review_items
 from ..store.layout import canonical_key
 from .calibration.outcomes import record_outcomes
 from .review import failures, links, seating, verdicts
@@ -40,6 +40,7 @@ def undo(
     undoing.take_out()
     undoing.put_back()
     undoing.queue_again()
+    _let_stand(judge, found)
     return {"links": len(before), "not_stored_again": list(map(json.loads, undoing.left_out))}
 
 
@@ -153,12 +154,6 @@ class _Undoing:
             self._edits.stage(link, staged.claim, verdict, "reconciled", rival=rival)
         elif staged and verdict and verdict.action is not PASS:
             self._edits.stage(link, staged.claim, verdict, "reconciled")
-            if verdict.stands:
-                identity = links.identities(judge, [link])[link.key]
-                key = tuple(identity[name] for name in judge.layout.table.key)
-                own = judge.contender(key, judge.layout.seats(identity), staged.claim)
-                waiting = waiting_claim(own, staged.claim.context)
-                seats.write(judge.db, judge.name, dict.fromkeys(own.seats, waiting))
         else:  # nothing kept it out but that nobody had reconciled the table
             self._edits.remove(link, "withdrawn")
 
@@ -175,6 +170,14 @@ class _Undoing:
             if name in event.body
         ]
         return review_items.enqueue(db, self._judge.name, link.key, members, *claims)
+
+
+def _let_stand(judge: Judge, keys: Iterable[str]) -> None:
+    """A confirmation takes the seats of speculative claims, also of those that it never names."""
+    for link in links.read(judge, keys).values():
+        staged = link.story.staged
+        if staged and staged.body["reason"] == "speculative" and not link.story.retracted:
+            seating.let_stand(judge, link, staged.claim)
 
 
 def _stored_by(story: Story) -> Told | None:

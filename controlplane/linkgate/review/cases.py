@@ -98,6 +98,11 @@ class Case:
         met = [link for each in self.contests if winner in each.links for link in each.links]
         return [link for link in self.links if link.published and link in met and link != winner]
 
+    def confirmed_against(self, winner: Link) -> list[Link]:
+        """Rivals that keep it from being confirmed: another verdict is not overruled unseen."""
+        asked = self.contests[0].links if self.is_contest else []
+        return [link for link in self.displaced_by(winner) if link.confirmed and link not in asked]
+
     @property
     def version(self) -> str:
         """It changes with anything that the reviewer was shown."""

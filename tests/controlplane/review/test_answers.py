@@ -94,6 +94,7 @@ CONTEST = [pair(1, 1, 80), pair(3, 2, 70), pair(1, 2, 95)]
         ([pair(1, 2, 90), pair(2, 1, 85), claim(1, 60)], "same", {"a:1b:1": 100}),
         ([claim(1, 90), verdict("same")], "different", {}),
         ([claim(1, 90), verdict("different")], "same", {"a:1b:1": 100}),
+        ([pair(1, 2, 20), claim(1, 10)], "same", {"a:1b:1": 100}),
         (CONTEST, "1", {"a:1b:1": 100, "a:3b:2": 70}),
         (CONTEST, "2", {"a:1b:2": 100}),
         (CONTEST, "none", {"a:3b:2": 70}),

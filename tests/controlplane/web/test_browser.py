@@ -1,23 +1,36 @@
 """A curator's jobs, done in Chromium."""
 
+import json
 import re
 import subprocess
 import sys
 
 import psutil
+import pytest
 from playwright.sync_api import expect
 
 from linkgate.audit.verify import verify
+from linkgate.certificates import draw
 from linkgate.database import connect, scalar
 from linkgate.review.labelling import start_spot_check
 from linkgate.web import Access, open_site
-from tests.support.links import TABLE, claim, deploy, events, queue, submit, submit_many
+from tests.support.links import (
+    TABLE,
+    claim,
+    deploy,
+    events,
+    key,
+    queue,
+    set_table,
+    submit,
+    submit_many,
+)
 from tests.support.logins import login
 
 
-def press(page, key):
+def press(page, letter):
     with page.expect_navigation():
-        page.keyboard.press(key)
+        page.keyboard.press(letter)
 
 
 def click(page, name, role="link"):
@@ -147,13 +160,13 @@ def test_two_reviewers_and_an_item_that_changes(db, site, window):
 def test_labelling_hides_the_score_resumes_and_ends_with_the_result(db, site, window):
     submit_many(db, [claim(n, 87, matcher="m") for n in (1, 2, 3)])
 
-    def draw(kind, size):
+    def start(kind, size):
         page.get_by_text(f"New {kind}").click()
         page.locator("details[open]").get_by_label("links").fill(str(size))
         press(page, "Enter")
 
     page = window(site.url)
-    draw("spot check", 2)
+    start("spot check", 2)
     shows(page, "0 of 2 answered")
     assert "87" not in page.locator("main").inner_text()
     press(page, "d")
@@ -169,7 +182,7 @@ def test_labelling_hides_the_score_resumes_and_ends_with_the_result(db, site, wi
     click(page, "Bring it up to date", "button")
     shows(page, "The table is up to date, with 2 links.")
 
-    draw("certificate", 2)
+    start("certificate", 2)
     while "Are these the same?" in page.inner_text("h1"):
         press(page, "s")
     sentence = scalar(db, "SELECT sentence FROM linkgate.certificates WHERE state = 'finished'")
@@ -189,6 +202,44 @@ def test_a_window_that_was_left_open_does_not_hold_up_a_sample(db, artists, wind
         press(page, "s")
         shows(page, "The sample is finished")
     assert scalar(db, "SELECT count(*) FROM linkgate.reservations") == 0
+
+
+def test_ids_alone_will_do_and_a_confirmed_rival_is_not_overruled_unseen(db, role, window):
+    set_table(db, cardinality="one_to_one")
+    submit_many(db, [claim(1, 90), claim(1, 70, target_id="b:2")])
+    db.execute("SELECT linkgate.confirm(%s, %s, 'seen')", [TABLE, json.dumps(key(1))])
+    with open_site(Access(login(role("linkgate_reviewer")))) as site:
+        page = window(site.url)
+        page.get_by_label("Look up a record").fill("b:2")
+        press(page, "Enter")
+        click(page, "a:1")
+        wanted = page.url
+        expect(page.get_by_role("button", name="Same")).to_be_disabled()
+        click(page, "b:1")
+        press(page, "d")
+        page.goto(wanted)
+        press(page, "s")
+    assert published(db) == [("a:1", "b:2", 100)]
+
+
+@pytest.mark.parametrize(("kind", "left"), [("spot-check", [3]), ("certificate", [3, 7])])
+def test_a_sample_ends_though_its_records_are_merged_and_erased(db, cli, site, window, kind, left):
+    submit_many(db, [claim(n, matcher="m") for n in (1, 2, 3)])
+    id = start_spot_check(db, TABLE, 3) if kind == "spot-check" else draw(db, TABLE, 3).id
+    for change in (
+        ("rekey", "--column", "source_id", "--from", "a:1", "--to", "a:7"),
+        ("erase", "--record", "a:2", "--yes"),
+    ):
+        assert cli(*change, "--table", TABLE, "-m", "why").exit_code == 0
+    page = window(site.url)
+    page.goto(f"{page.url}label/{kind}/{id}")
+    asked = []
+    for _ in left:
+        asked.append(page.locator(".title td").first.inner_text())
+        press(page, "d")
+
+    shows(page, "The sample is finished")
+    assert sorted(asked) == [f"Ada Lind {n}" for n in left]
 
 
 def test_an_answer_outlives_a_lost_database(db, server, site, window):
@@ -219,8 +270,8 @@ def test_users_text_stays_text(db, site, window):
     db.execute("UPDATE art.a SET name = %s", [markup])
     flag(db, 1, target_id=markup, evidence=[{"signal_name": "<b>x", "weight": 1, "origin": "<i>"}])
     page = window(site.url)
-    for key in "qr":
-        press(page, key)
+    for letter in "qr":
+        press(page, letter)
         shows(page, markup)
         expect(page.locator("main img, main i")).to_have_count(0)
     address = page.get_by_role("link", name="Open the page").get_attribute("href")
