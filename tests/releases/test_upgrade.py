@@ -17,6 +17,8 @@ from psycopg.types.json import Jsonb
 from linkgate.database import connect, scalar
 from linkgate.lifecycle import scripts
 from linkgate.lifecycle.install import Installed, install
+from linkgate.retention.erase import erase
+from linkgate.review.rekey import rekey
 from linkgate.server import Server, temporary_server
 from tests.support.clusters import linkgate
 from tests.support.ddl import drift
@@ -127,6 +129,7 @@ def test_it_takes_the_migrations_that_came_later_and_a_repeat_does_nothing(upgra
     assert (scalar(db, latest), drift(db)) == (scripts.code_hash(), [])
     again = install(db)
     assert (again.migrations, again.code_changed, again.repairs) == ([], False, [])
+    assert upgrade.installed.repairs == []
 
 
 def test_each_table_gets_its_entities_unless_the_name_is_taken(db):
@@ -214,6 +217,19 @@ def test_an_upgraded_schema_equals_a_fresh_one(upgrade, db, dsn):
             each.execute("DROP VIEW public.everything_published")
         ours, theirs = (set(schema_of(upgrade.server, each)) for each in (dsn, fresh))
     assert "".join(sorted(ours - theirs)) == "".join(sorted(theirs - ours))
+
+
+def test_its_links_can_be_rekeyed_and_then_erased(upgrade, db, dsn):
+    rows = f"SELECT target_id, confidence_score, requires_review FROM {TABLE}_published ORDER BY 1"
+    before = db.execute(rows).fetchall()
+    ids = [
+        id for (id,) in db.execute(f"SELECT source_id FROM {TABLE} WHERE link_stamp IS NOT NULL")
+    ]
+    rekey(db, TABLE, "source_id", [(id, f"new {id}") for id in (*ids, "a:6")], "Renumbered")
+    assert db.execute(rows).fetchall() == before
+    erase(db, TABLE, "new a:4", "Asked")
+    assert "a:4" not in re.findall(r"\ba:\d+", dump(upgrade.server, dsn))
+    verify(upgrade, "--dsn", dsn)
 
 
 def test_its_events_can_be_erased_and_archived(upgrade, dsn, tmp_path):

@@ -39,7 +39,6 @@ SECTIONS = {
     "For DBAs, day to day": {
         "status": "Report drift from what was deployed, and lag.",
         "worker": "Calibrate and seal until stopped.",
-        "rekey": "Move a record's links to another id.",
         "erase": "Remove a record, also from the lineage.",
         "archive": "Move old events to a verified file.",
         "uninstall": "Remove the gate, and keep every row of your tables.",

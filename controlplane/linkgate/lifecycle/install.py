@@ -86,12 +86,13 @@ def _install(connection: Connection, starter: bool, audit_role: str | None) -> I
     if highest := manifest.lagging_ids(connection):
         connection.execute("SELECT setval('linkgate.event_ids', %s)", [highest])
         repairs.append("SEQUENCE linkgate.event_ids: is behind the lineage")
-    mended = run_as_owner(connection, "deploy.policy.installed", event)
+    is_new_code = before.get("scripts") != release["scripts"]
+    mended = run_as_owner(connection, "deploy.policy.installed", event, json.dumps(is_new_code))
     starter_tables = add_starter(connection) if starter else None
     return Installed(
         applied,
         scripts.code_hash(),
-        before.get("scripts") != release["scripts"],
+        is_new_code,
         scalar(connection, "SELECT max(version) FROM linkgate.policies"),
         scalar(connection, "SELECT audit_problem FROM linkgate.settings"),
         repairs + mended,

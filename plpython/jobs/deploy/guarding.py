@@ -183,8 +183,8 @@ def attach(db: Backend, oid: str | None, note: str | None) -> dict[str, Any]:
     return {"table": layout.table.name, "detached": False, "changed": changed}
 
 
-def repair(db: Backend, table: Table) -> list[str]:
-    """For `install`. Returns what was wrong."""
+def repair(db: Backend, table: Table, is_upgrade: bool = False) -> list[str]:
+    """For `install`. Returns what was wrong, which an earlier release's objects are not."""
     layout, detached = find(db, table), is_detached(db, table.name)
     if detached is None:  # an uninstall kept the lineage
         if layout:
@@ -199,7 +199,8 @@ def repair(db: Backend, table: Table) -> list[str]:
     if not detached:
         require_guardable(db, layout, again=True)
         record_types(db, layout)
-    return put_objects(db, layout, bool(detached))
+    replaced = put_objects(db, layout, bool(detached))
+    return [] if is_upgrade else replaced
 
 
 def _named(db: Backend, oid: str | None) -> Layout:

@@ -97,7 +97,7 @@ def put_in_force(
     return summary
 
 
-def installed(gate: Gate, release: str | None) -> list[str]:
+def installed(gate: Gate, release: str | None, is_upgrade: str = "false") -> list[str]:
     """The end of an install. Logs `release` if given, and returns what it repaired."""
     db = gate.db
     policies.lock(db)
@@ -112,7 +112,7 @@ def installed(gate: Gate, release: str | None) -> list[str]:
     if deployed:
         _prove_audit(db, deployed.policy, installing=True)
         for table in deployed.policy.tables.values():
-            repairs += guarding.repair(db, table)
+            repairs += guarding.repair(db, table, is_upgrade == "true")
         if release:  # an earlier one kept no list of them
             failures.refresh_all(gate, deployed.policy, queueing=False)
     else:
