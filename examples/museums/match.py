@@ -1,4 +1,4 @@
-"""Makes claims and outcomes from MoMA's and the National Gallery of Art's lists of artists."""
+"""Makes claims and outcomes from museums' open lists of artists."""
 
 import csv
 import json
@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from difflib import SequenceMatcher
+from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from linkgate.plpython.rules.claims import tier_of
 COLUMNS = {
     "moma": ("ConstituentID", "DisplayName", "BeginDate", "EndDate", "ULAN", "Wiki QID"),
     "nga": ("constituentid", "forwarddisplayname", "beginyear", "endyear", "ulanid", "wikidataid"),
+    "whitney": ("id", "display_name", "begin_date", "end_date", "getty_ulan_id", "wikidata_id"),
 }
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -26,6 +28,7 @@ class Artist(NamedTuple):
     """All that a matcher sees."""
 
     id: str
+    shown: str
     name: str
     years: dict[str, int]
 
@@ -47,8 +50,8 @@ def read_artists(museum, path):
             known = {kind: int(year) for kind, year in years.items() if year.isdecimal()}
             authority = {kind: value for kind, value in enumerate(ids) if value}
             if plain(name) and authority:
-                known = {kind: year for kind, year in known.items() if year}  # MoMA's 0 is no year
-                yield Artist(f"{museum}:{id}", plain(name), known), authority
+                known = {kind: year for kind, year in known.items() if year}  # 0 is no year
+                yield Artist(f"{museum}:{id}", name, plain(name), known), authority
 
 
 def likeness(one, other):
@@ -98,30 +101,44 @@ def outcome(ids, other_ids):
     return "partial" if agree else "indeterminate"
 
 
+def candidates(artists, others):
+    by_surname = defaultdict(list)
+    for other, ids in others:
+        by_surname[other.name.split()[-1]].append((other, ids))
+    for one, ids in artists:
+        for other, other_ids in by_surname[one.name.split()[-1]]:
+            yield one, other, outcome(ids, other_ids)
+
+
+def write_csv(path, header, rows):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
+
+
 @click.command()
 @click.option("--moma", type=FILE, required=True, help="MoMA's Artists.csv.")
 @click.option("--nga", type=FILE, required=True, help="The Gallery's constituents.csv.")
+@click.option("--whitney", type=FILE, help="The Whitney's artists.csv.")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True)
 @click.option("--seed", default=0, show_default=True, help="For the order of the pairs.")
-def main(moma, nga, out, seed):
-    """Pair artists whose names end alike, and write two matchers' claims and the outcomes."""
-    by_surname = defaultdict(list)
-    for artist, ids in read_artists("nga", nga):
-        by_surname[artist.name.split()[-1]].append((artist, ids))
-    pairs = [
-        (one, other, outcome(ids, other_ids))
-        for one, ids in read_artists("moma", moma)
-        for other, other_ids in by_surname[one.name.split()[-1]]
-    ]
+def main(out, seed, **files):
+    """Pair artists whose names end alike. Write two matchers' claims, outcomes and the artists."""
+    museums = [list(read_artists(name, files[name])) for name in COLUMNS if files[name]]
+    pairs = [pair for two in combinations(museums, 2) for pair in candidates(*two)]
     random.Random(seed).shuffle(pairs)
 
     out.mkdir(parents=True, exist_ok=True)
     for matcher in (name_similarity, name_and_dates):
         with (out / f"{matcher.__name__}.jsonl").open("w", encoding="utf-8") as file:
             file.writelines(json.dumps(claim(matcher, *pair[:2])) + "\n" for pair in pairs)
-    with (out / "outcomes.csv").open("w", encoding="utf-8", newline="") as file:
-        rows = ((one.id, other.id, word) for one, other, word in pairs)
-        csv.writer(file).writerows([("source_id", "target_id", "outcome"), *rows])
+    outcomes = ((one.id, other.id, word) for one, other, word in pairs)
+    write_csv(out / "outcomes.csv", ("source_id", "target_id", "outcome"), outcomes)
+    artists = (
+        (each.id, each.shown, each.years.get("birth_year"), each.years.get("death_year"))
+        for museum in museums
+        for each, _ in museum
+    )
+    write_csv(out / "artists.csv", ("id", "name", "born", "died"), artists)
     click.echo(f"Wrote {len(pairs):,} pairs to {out}.")
 
 
