@@ -44,28 +44,29 @@ CREATE OR REPLACE FUNCTION linkgate.spot_check(
           AND NOT flags && '{approved,promoted,rescored,reconciled,confirmed}'
         ORDER BY claim.link_key::text COLLATE "C", claim.matcher, event_id DESC
     ), waiting AS MATERIALIZED (
-        SELECT latest.*, lot
-        FROM latest, sha256(convert_to(concat(seed, link_key, latest.matcher), 'UTF8')) AS lot
+        SELECT latest.*, lot, state.kind = 'application' AS is_stored
+        FROM latest LEFT JOIN LATERAL (
+            SELECT kind, body ->> 'reason' AS reason FROM (
+                SELECT * FROM linkgate.lineage WHERE link_key = latest.link_key OFFSET 0
+            ) AS event
+            WHERE kind IN ('stage', 'application') AND event.link_table = (TABLE known_as)
+            ORDER BY id DESC LIMIT 1
+        ) AS state ON true, sha256(convert_to(concat(seed, link_key, latest.matcher), 'UTF8')) AS lot
         WHERE NOT EXISTS (
             SELECT FROM (
                 SELECT * FROM linkgate.lineage WHERE link_key = latest.link_key OFFSET 0
             ) AS pair
-            WHERE pair.link_table = (TABLE known_as) AND CASE kind
+            WHERE pair.link_table = (TABLE known_as) AND CASE pair.kind
                 WHEN 'outcome' THEN coalesce(body ->> 'matcher', '') = latest.matcher
                 WHEN 'rekey' THEN id > latest.event_id AND body -> 'to' IS NOT NULL END)
-          -- Its outcome would not count toward a factor.
-          AND 'outranked' IS DISTINCT FROM (
-            SELECT body ->> 'reason' FROM (
-                SELECT * FROM linkgate.lineage WHERE link_key = latest.link_key OFFSET 0
-            ) AS state
-            WHERE kind IN ('stage', 'application') AND state.link_table = (TABLE known_as)
-            ORDER BY id DESC LIMIT 1)
+          AND state.reason IS DISTINCT FROM 'outranked'  -- its outcome would count toward no factor
     ), tied AS (
         SELECT event_id, band, lot, waiting.matcher,
                row_number() OVER (PARTITION BY waiting.matcher ORDER BY lot) AS turn
-        FROM waiting JOIN linkgate.review_items AS item USING (link_key)
-        WHERE (SELECT has_rivals FROM policy) AND item.link_table = (TABLE known_as)
-          AND (SELECT body ->> 'cause' FROM linkgate.lineage WHERE id = item.id) = 'tie'
+        FROM waiting
+        WHERE (SELECT has_rivals FROM policy) AND is_stored AND link_key IN (
+            SELECT item.link_key FROM linkgate.lineage AS item
+            WHERE kind = 'queue' AND item.link_table = (TABLE known_as) AND body ->> 'cause' = 'tie')
     ), out_of_turn AS MATERIALIZED (
         -- The label of a tie decides two links, and the gate's choice between them was a guess.
         SELECT event_id, band, lot
@@ -94,7 +95,8 @@ CREATE OR REPLACE FUNCTION linkgate.spot_check(
             -- The seed says which of two equal bands goes first.
             (SELECT coalesce(jsonb_agg(bands ORDER BY md5(concat(seed, bands.matcher, band))), '[]')
              FROM bands)::text,
-            (SELECT greatest(0, n) FROM room)::text) END) AS share (matcher text, band integer, share integer)
+            (SELECT greatest(0, n) FROM room)::text) END
+        ) AS share (matcher text, band integer, share integer)
     ), by_lot AS (
         SELECT event_id, band, lot
         FROM in_turn LEFT JOIN thickness USING (matcher, band) LEFT JOIN shares USING (matcher, band)

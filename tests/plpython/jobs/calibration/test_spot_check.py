@@ -64,7 +64,10 @@ def test_labels_follow_the_false_links_only_under_a_cardinality(db):
 def test_ties_take_a_fifth_of_the_sheet_and_move_no_factor(db):
     claim_pairs(db, "a", 500, 97)
     claim_pairs(db, "x", 12, 97, targets="tu")
-    assert drawn(db, 10) == {"a": 8, "x": 2}
+    reconcile(db, TABLE, "This closes the ties' review items")
+    with db.transaction():
+        db.execute("SET TRANSACTION READ ONLY")
+        assert drawn(db, 10) == {"a": 8, "x": 2}
 
     label(db, "x", range(12), "failure")
     on_pair(db, "record_outcome", "x0", "tx0", "success")
