@@ -30,15 +30,16 @@ def write_museums(folder):
         return "".join(random.choices("abcdefghijklmnopqrstuvwxyz", k=letters))
 
     for family in range(220):
-        surname = word(8)
+        surname = word(random.randint(4, 12))
         for member in range(3):
-            id, name, born = 3 * family + member, f"{word(5)} {surname}", random.randint(1800, 1950)
+            id, name, born = 3 * family + member, f"{word(7)} {surname}", random.randint(1800, 1950)
             for own in rows.values():
                 if random.random() < 0.45:
                     wikidata = (
                         id if random.random() < 0.97 else random.random()
                     )  # a few ids disagree
-                    own.append((id, name, born, born + 70, 500_000 + id, f"Q{wikidata}"))
+                    years = (born, born + 70) if random.random() < 0.9 else (0, 0)
+                    own.append((id, name, *years, 500_000 + id, f"Q{wikidata}"))
     for museum, header in COLUMNS.items():
         with (folder / f"{museum}.csv").open("w", newline="") as file:
             csv.writer(file).writerows([header, *rows[museum]])
@@ -85,9 +86,10 @@ def see_a_spot_check(address):
     assert "New spot check" in overview
     secret = re.search(r'name="secret" value="(.*?)"', overview)[1]
     form = urlencode({"secret": secret, "table": "db2.entity_links", "size": 50}).encode()
+    browser.addheaders = [("Origin", address.partition("/?")[0])]  # as a browser sends with a form
     question = browser.open(urljoin(address, "/label/spot-check"), form).read().decode()
     assert "Are these the same?" in question
-    assert re.search(r"(?s)born.*\b1[89]\d\d\b.*died", question)
+    assert re.search(r"(?si)born.*\b1[89]\d\d\b.*died", question), "the records are shown"
 
 
 def words_of(text):

@@ -38,6 +38,16 @@ def test_the_authority_ids_give_the_outcomes(script, tmp_path):
     assert "has no column" in script("museums/match.py", *swapped, exit_code=1)
 
 
+def test_a_sheet_is_labelled_from_the_outcomes(script, tmp_path):
+    outcomes, sheet = tmp_path / "outcomes.csv", tmp_path / "sheet.csv"
+    outcomes.write_text("source_id,target_id,outcome\na,b,failure\na,c,success\n")
+    sheet.write_text("\ufefftarget_id,source_id,outcome,band\nc,a,,90\nz,a,,90\n", "utf-8")
+    labelled = script("museums/label.py", outcomes, sheet)
+    assert labelled.split() == ["source_id,target_id,outcome", "a,c,success", "a,z,"]
+    sheet.write_text("id\n1\n")
+    assert "needs source_id" in script("museums/label.py", outcomes, sheet, exit_code=1)
+
+
 def test_the_replay_scores_the_second_half(server, script, tmp_path):
     claims, outcomes = tmp_path / "claims.jsonl", tmp_path / "outcomes.csv"
     cases = [(100, "success"), (75, "failure"), (75, "failure"), (30, "unsure")] * 30
