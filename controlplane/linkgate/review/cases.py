@@ -56,6 +56,11 @@ class Link:
         return self.stored and self._settled == "confirm"
 
     @property
+    def stands(self) -> bool:
+        is_claimed = any(not claim["withdrawn"] for claim in self.claims)
+        return is_claimed and not (self.retracted or self.known_false)
+
+    @property
     def retracted(self) -> bool:
         return self._settled == "retract"
 
@@ -120,7 +125,7 @@ def read_case(connection: Connection, policy: Policy, table: str, key: Key) -> C
     links = read_links(connection, policy, table, [key])
     shown = (links[0].item or {}).get("rivals") or ()
     challengers = read(each["key"] for each in shown if not each["stored"])
-    links += [each for each in challengers if not (each.retracted or each.known_false)]
+    links += [each for each in challengers if each.stands]
     if policy.tables[table].limited_ends:
         standing = [standing_rivals(connection, policy.tables[table], each.key) for each in links]
         links += read(key for own in standing for key in own)

@@ -88,6 +88,8 @@ def _on_the_item(item: Item) -> dict[str, str]:
     if item["held"]:
         return {"approve": "applies the proposal", "reject": "keeps the link as it is stored"}
     if item["cause"] in ("rival", "tie"):
+        if all(rival["stored"] for rival in item["rivals"]):
+            return {"reject": "keeps this link, whose rival has gone since"}
         return {
             "approve": "stores the strongest rival in this link's place",
             "reject": "keeps this link ahead of these rivals",

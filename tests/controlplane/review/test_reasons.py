@@ -36,6 +36,12 @@ def conflict(db):
     submit(db, claim(1, 95, matcher="m", target_id="b:2"))
 
 
+def rival_gone(db):
+    conflict(db)
+    db.execute("CREATE TEMP TABLE claimed AS SELECT 'a:1' AS source_id, 'b:1' AS target_id")
+    db.execute("SELECT linkgate.withdraw(%s, 'm', 'claimed')", [TABLE])
+
+
 def tie(db):
     submit(db, claim(1, 80, matcher="m"))
     submit(db, claim(1, 80, matcher="m", target_id="b:2"))
@@ -79,6 +85,7 @@ KEPT, CONFIRMED = ("b:1", 80), ("b:1", 100)
             "b:2 Ada Lynd 2 m 95 in DB1",
             {"approve": ("b:2", 95), "reject": KEPT},
         ),
+        (rival_gone, "has gone since", {"reject": KEPT}),
         (tie, "exactly as high", {"approve": ("b:2", 80), "reject": KEPT}),
         (disagreement, "other 20 20 full_name 0.7, birth_year 0.3", {"reject": KEPT}),
         (withdrawn, "m (withdrawn) 80", {"approve": None, "reject": KEPT}),
