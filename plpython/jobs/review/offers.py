@@ -97,7 +97,11 @@ class Offers:
         elif own in passing:  # a claim that waits for a reviewer, or was rejected, replaces nothing
             passing = [each for each in passing if not (each.event and _was_held(each.event))]
         chosen = _strongest(passing)
-        if own and chosen in (own, None) and (self._is_stored(own) or self._was_rejected(own)):
+        if (
+            own
+            and chosen in (own, None)
+            and (self._is_stored(own) or self._was_rejected(own.verdict))
+        ):
             return Step(CLOSED, "settled") if self.settles_item else None
         if chosen is None:
             offer = own or self.best or next(iter(self._all), None)
@@ -131,7 +135,9 @@ class Offers:
             if verdict.step:
                 # Exact sums are slow, and settle only ties.
                 weight = total_weight(claim.evidence) if self.seats or len(claims) > 1 else 0
-                strength = (claim.score, weight, verdict.step.score, self._published)
+                # A tie goes to a stored link only if it would stay, or a second run would differ.
+                stays = self._published and (verdict.action is PASS or self._was_rejected(verdict))
+                strength = (claim.score, weight, verdict.step.score, stays)
                 contender = Contender(self._key, self.seats, claim.matcher, *strength)
                 offers.append(Offer(claim, verdict, event, contender))
         return offers
@@ -144,10 +150,10 @@ class Offers:
         same = verdict.action is PASS and stored == (verdict.score, verdict.tier, verdict.level)
         return same or own.contender.confirmed
 
-    def _was_rejected(self, own: Offer) -> bool:
+    def _was_rejected(self, verdict: Verdict) -> bool:
         assert self.link.row
         version = self.link.row[self._judge.column["link_version"]]
-        return self._story.rejected_rescoring(version, own.verdict, self._judge.policy_version)
+        return self._story.rejected_rescoring(version, verdict, self._judge.policy_version)
 
 
 def _strongest(offers: list[Offer]) -> Offer | None:

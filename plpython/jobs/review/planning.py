@@ -45,7 +45,7 @@ class Plan:
             offers = Offers(self._judge, link, identity, self._now, is_unconfirmed)
             self.published += offers.is_published
             entry = self._entry(offers)
-            if entry.contender and not entry.contender.stored and link.key in barred:
+            if entry.contender and not offers.is_published and link.key in barred:
                 entry = Entry(link.key, entry.last_event, None, entry.seats)
             if entry.seats or entry.as_winner:
                 entries.append(entry)

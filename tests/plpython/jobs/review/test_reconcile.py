@@ -219,3 +219,11 @@ def test_it_runs_beside_writers(db, dsn):
         writing.result()
     reconcile(db, TABLE, "at the end")
     assert published(db) == set().union(*(best_first(claims, set()) for claims in batches))
+
+
+def test_a_tie_between_links_that_fall_is_settled_in_one_run(db):
+    insert(db, pair("a", "y"))
+    insert(db, pair("a", "x"))
+    set_factor(db, 0.5)
+    reconcile(db, TABLE, "The factor fell")
+    assert reconcile(db, TABLE).changes == []
