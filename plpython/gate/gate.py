@@ -159,8 +159,10 @@ class Gate:
         errand = self._errands.get((table, depth))
         refusals = Refusals(self.audit, self.writer, errand.decisions if errand else None)
         self._drop_deeper(table, depth)
-        self._open[table].append(
-            Statement(judge, operation, depth, self.writer, marks, refusals, errand)
+        opened = self._open[table]
+        outer = opened[-1] if opened else None
+        opened.append(
+            Statement(judge, operation, depth, self.writer, marks, refusals, errand, outer)
         )
 
     def _statement(self, table: str) -> Statement:

@@ -35,10 +35,14 @@ class Met(NamedTuple):
 class Rivals:
     """Good for one statement. The rivals are stored links, and speculative claims in DB1."""
 
-    def __init__(self, judge: Judge, marks: Marks, rehearsing: bool = False) -> None:
+    def __init__(
+        self, judge: Judge, marks: Marks, rehearsing: bool = False, outer: "Rivals | None" = None
+    ) -> None:
+        """`outer` is of a statement that has not finished, whose rows have taken no seats yet."""
         self._judge, self._marks, self._rehearsing = judge, marks, rehearsing
         self._table = judge.layout.table
-        self._taken = seats.Taken(judge.db, judge.name)
+        earlier = outer._taken if outer else None
+        self._taken: seats.Taken = seats.Taken(judge.db, judge.name, earlier)
         # By seat, the changes to linkgate.seats that have yet to be written.
         self.waiting: dict[str, dict[str, Any] | None] = {}
 

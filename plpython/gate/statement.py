@@ -44,10 +44,15 @@ class Statement:
         marks: Marks,
         refusals: Refusals,
         errand: Errand | None,
+        outer: "Statement | None",
     ) -> None:
         self.table, self.depth, self.writer, self.errand = table, depth, writer, errand
         self.marks, self._refusals = marks, refusals
-        self.rivals = Rivals(table, marks)
+        self.rivals: Rivals = Rivals(table, marks, outer=outer.rivals if outer else None)
+        # An UPDATE is handed new rows only for an INSERT that began before it, in the same query.
+        self._of_inserts: Rivals = self.rivals
+        if outer and outer.depth == depth and operation == "UPDATE":
+            self._of_inserts = outer._of_inserts
         self._has_others = table.layout.has_seats or marks.exist
         self._updates = Updates(beside_an_update=operation == "INSERT")
         self._to_flag: set[str] = set()
@@ -93,7 +98,8 @@ class Statement:
     def _among_others(self, old: Row | None, decision: Decision) -> tuple[Decision, Row]:
         """For a link that is not published: what people have said of it, and its rivals."""
         table = self.table
-        decision, changes, to_review = self.rivals.meet(decision, has_row=old is not None)
+        rivals = self._of_inserts if old is None else self.rivals
+        decision, changes, to_review = rivals.meet(decision, has_row=old is not None)
         if old is not None and decision.rival:  # its row failed adoption, or is not adopted yet
             decision = decision._replace(verdict=decision.verdict._replace(action=HOLD))
         elif to_review:

@@ -177,7 +177,7 @@ def _let_stand(judge: Judge, keys: Iterable[str]) -> None:
     for link in links.read(judge, keys).values():
         staged = link.story.staged
         if staged and staged.body["reason"] == "speculative" and not link.story.retracted:
-            seating.let_stand(judge, link, staged.claim)
+            seating.let_stand(judge, [(link, staged.claim)])
 
 
 def _stored_by(story: Story) -> Told | None:

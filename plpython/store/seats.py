@@ -39,10 +39,10 @@ class Taken:
     _EXACT, _BITS = 4096, 2**27
     _FIRST_LOOKS, _BYTES_FOR_A_LOOK = 50, 2000
 
-    def __init__(self, db: Backend, table: str) -> None:
+    def __init__(self, db: Backend, table: str, outer: "Taken | None") -> None:
         self._db, self._table = db, table
-        self._few: set[int] = set()
-        self._many = bytearray()
+        self._few: set[int] = outer._few if outer else set()
+        self._many: bytearray = outer._many if outer else bytearray()
         self._looks, self._worth_reading = 0, self._FIRST_LOOKS
         self._knows_all = False
 
@@ -54,7 +54,7 @@ class Taken:
             else:
                 self._few.add(bit)
                 if len(self._few) > self._EXACT:
-                    self._many = bytearray(self._BITS // 8)
+                    self._many += bytes(self._BITS // 8)
 
     def look(self, seats: tuple[str, ...]) -> dict[str, str | None] | None:
         """None if nobody has wanted them. Otherwise the JSON of any claim that waits on each."""

@@ -4,12 +4,14 @@ import json
 
 import pytest
 from psycopg.errors import UniqueViolation
+from psycopg.types.json import Jsonb
 
-from tests.plpython.gate.test_statements import by_copy, by_merge
+from tests.plpython.gate.test_statements import COLUMNS, CONFLICT, SOURCE, by_copy, by_merge
 from tests.support.links import (
     TABLE,
     audit,
     check,
+    db1,
     insert,
     on_pair,
     pair,
@@ -34,6 +36,7 @@ CLAIMS = {
     ("e", "f", 65): None,
     ("g", "f", 60): "outranked",
 }
+UPSERT = f"{CONFLICT} DO UPDATE SET confidence_score = EXCLUDED.confidence_score"
 INSERTING = {"insert": lambda db, links: insert(db, *links), "copy": by_copy, "merge": by_merge}
 UPSERTING = {
     "upsert": lambda db, links: upsert(db, *links),
@@ -95,3 +98,28 @@ def test_a_dry_load_foresees_the_load(db, cli):
     assert published(db) == {("a", "x")}
     counts = {None: 3, "outranked": 2, "conflict": 1, "retracted": 1, "invalid_fields": 1}
     assert foreseen == load() == (counts, {"known_false": 1})
+
+
+@pytest.mark.parametrize("first", ["", UPSERT], ids=["insert", "upsert"])
+@pytest.mark.parametrize("second", ["", UPSERT], ids=["insert", "upsert"])
+@pytest.mark.parametrize("score", [90, 40])
+def test_two_writes_in_one_statement_see_each_others_claims(db, first, second, score):
+    write = f"INSERT INTO {TABLE} ({COLUMNS}) SELECT {COLUMNS} FROM {SOURCE}"
+    links = [Jsonb([pair("k", "w", score - 5)]), Jsonb([pair("k", "v", score)])]
+    db.execute(f"WITH later AS ({write} {second}) {write} {first}", links)
+    assert published(db) == {("a", "x")} | ({("k", "v")} if score == 90 else set())
+    assert db1(db)["k", "w"] == "outranked"
+
+
+def test_a_write_that_fails_inside_a_statement_hides_none_of_its_rows(db):
+    db.execute(
+        f"""CREATE FUNCTION stumble() RETURNS boolean LANGUAGE plpgsql AS $$
+            BEGIN
+                INSERT INTO {TABLE} (source_id, target_id) VALUES ('n', 1 / (random() * 0)::int);
+                RETURN true;
+            EXCEPTION WHEN division_by_zero THEN RETURN true;
+            END $$"""
+    )
+    write = f"INSERT INTO {TABLE} ({COLUMNS}) SELECT {COLUMNS} FROM {SOURCE} WHERE stumble()"
+    db.execute(write, [Jsonb([pair("k", "v", 90), pair("k", "w", 85)])])
+    assert published(db) == {("a", "x"), ("k", "v")}
