@@ -32,7 +32,7 @@ def _line(name: str, unlabelled: Mark, marks: list[Mark], rival: Mark) -> list[s
 
 @click.command()
 @click.argument("claims", type=_FILE, nargs=-1)
-@click.option("--outcomes", type=_FILE, help="Default: NAME.outcomes.csv, beside NAME.*jsonl.")
+@click.option("--outcomes", type=_FILE, help="Default: NAME.outcomes.csv, beside NAME.* in CLAIMS.")
 @click.option(
     "--synthetic", type=click.IntRange(0), default=0, help="Add this many synthetic sets."
 )
@@ -58,8 +58,8 @@ def main(
     Under one_to_one it loads the claims, labels and calibrates sheet by sheet, and reconciles. The
     peer is best-first matching, given the threshold that is best in hindsight.
 
-    CLAIMS are JSON Lines, keyed by source_id and target_id. The outcomes are a CSV file with those
-    two columns and outcome, and a row for every claim.
+    Claims and outcomes are files that `load` and `outcomes` read, keyed by source_id and
+    target_id. Every claim needs an outcome: success, failure, partial or indeterminate.
     """
     if not (claims or synthetic):
         raise click.UsageError("Give a file of claims, or --synthetic 5.")

@@ -1,18 +1,23 @@
 """A file of claims with the truth about each, and how a set of links is marked against it."""
 
-import csv
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import click
 
+from linkgate.errors import LinkgateError
+from linkgate.files import Unreadable, read_claims, read_outcomes
+from linkgate.files.reader import RowFile
+from linkgate.files.rows import Skipped
 from linkgate.plpython.rules.claims import tier_of
 
+T = TypeVar("T")
 Key = tuple[str, str]
+KEY = ("source_id", "target_id")
 OUTCOMES = ("success", "failure", "partial", "indeterminate")
 
 
@@ -40,17 +45,25 @@ def key_of(row: dict[str, Any]) -> Key:
     return row["source_id"], row["target_id"]
 
 
+def _rows(file: RowFile[T]) -> Iterator[T]:
+    with file:
+        for row in file:
+            if isinstance(row, Unreadable):
+                raise click.ClickException(f"{file.name}, line {row.line}: {row.reason}.")
+            if not isinstance(row, Skipped):
+                yield row
+
+
 def read(claims_path: Path, outcomes_path: Path) -> Dataset:
     try:
-        lines = claims_path.read_text("utf-8-sig").split("\n")
-        claims = [json.loads(line) for line in lines if line.strip()]
-        with outcomes_path.open(encoding="utf-8-sig", newline="") as file:
-            words = {key_of(row): row["outcome"] for row in csv.DictReader(file)}
-        outcomes = {key: words.get(key, "") for key in map(key_of, claims)}
-    except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
-        raise click.ClickException(
-            f"Cannot read {claims_path} with {outcomes_path}: {error!r}. See --help."
-        ) from None
+        claims = [
+            claim.fields | {"evidence": json.loads(claim.fields.get("evidence", "[]"))}
+            for claim in _rows(read_claims(claims_path, KEY))
+        ]
+        words = {key_of(row.key): row.outcome for row in _rows(read_outcomes(outcomes_path, KEY))}
+    except LinkgateError as error:
+        raise click.ClickException(str(error)) from None
+    outcomes = {key: words.get(key, "").lower() for key in map(key_of, claims)}
     for key, word in outcomes.items():
         if word not in OUTCOMES:
             raise click.ClickException(

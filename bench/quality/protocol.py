@@ -10,7 +10,7 @@ import click
 import tomli_w
 from click.testing import CliRunner
 
-from bench.quality.datasets import Dataset, Mark, key_of
+from bench.quality.datasets import KEY, Dataset, Mark, key_of
 from linkgate.cli import main
 from linkgate.database import connect
 from linkgate.server import Server
@@ -48,7 +48,7 @@ def run(
 
 
 def _for(dataset: Dataset, policy: dict[str, Any]) -> dict[str, Any]:
-    table = {"key": ["source_id", "target_id"], "cardinality": "one_to_one"}
+    table = {"key": list(KEY), "cardinality": "one_to_one"}
     names = {claim["matcher"] for claim in dataset.claims if "matcher" in claim}
     return policy | {
         "tables": {TABLE: policy.get("tables", {}).get(TABLE, {}) | table},

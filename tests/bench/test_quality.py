@@ -36,8 +36,8 @@ def test_labels_lift_the_published_table_above_the_peer():
 @pytest.mark.parametrize(
     ("outcomes", "complaint"),
     [
-        ("left,right\na,x\n", "Cannot read"),
-        ("source_id,target_id,outcome\n", "Give ('a', 'x') one"),
+        ("left,right\na,x\n", "source_id"),
+        ("source_id,target_id,outcome\nb,y,success\n", "Give ('a', 'x') one"),
     ],
 )
 def test_claims_without_their_outcomes_are_refused(claims, outcomes, complaint):
