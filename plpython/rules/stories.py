@@ -156,7 +156,7 @@ class Story:
         if "stamp" not in body or body["stamp"][-1] in REVIEWED:
             return
         matcher = body.get("matcher")
-        if kind == "hold" and identity_of(body) not in self._proposed:
+        if kind == "hold" and "moved" not in body and identity_of(body) not in self._proposed:
             return  # it was rolled back, and only its durable audit is left
         if kind == "application":
             # A table's own trigger can store a later version before this one is logged.

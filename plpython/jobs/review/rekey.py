@@ -20,7 +20,7 @@ _KEYS_SQL = """
     SELECT link_key::text FROM linkgate.lineage
     WHERE link_table = $1 AND link_key IS NOT NULL
       AND (link_key ->> $2 IN (SELECT unnest($4)) OR link_key ->> $3 IN (SELECT unnest($4)))
-    GROUP BY link_key ORDER BY min(id)"""
+    GROUP BY link_key ORDER BY link_key"""
 
 
 class _Merges:

@@ -161,6 +161,15 @@ def test_both_keys_tell_of_the_move_and_it_is_no_new_decision(db, cli):
     assert scalar(db, own) == 2
 
 
+def test_a_held_claim_stands_under_a_key_where_its_item_cannot(db):
+    insert(db, pair("a", "x", matcher="m"), pair("z", "x", matcher="m"))
+    upsert(db, pair("a", "x", 55, matcher="doubter"))
+    review(db, "retract", "z", "x")
+    assert merge(db) == {"retracted": 1}
+    label(db, "z", "x", "failure")
+    assert {each["body"]["matcher"] for each in events(db, "outcome")} == {"m", "doubter"}
+
+
 def test_two_stored_links_collide(db):
     set_factor(db, 0.85)
     insert(db, pair("a", "x", 100), pair("z", "x", 80))
