@@ -24,7 +24,7 @@ _SESSION_SQL = f"""
            date_part('epoch', now()) AS transaction,
            date_part('epoch', statement_timestamp()) AS message,
            current_setting('transaction_isolation') NOT LIKE 'read%' AS old_snapshot,
-           EXISTS (SELECT FROM {MARKS_SQL} WHERE link_table = $1) AS has_marks
+           $1 <> '' AND EXISTS (SELECT FROM {MARKS_SQL} WHERE link_table = $1) AS has_marks
     FROM linkgate.settings
 """
 _IS_SUBSCRIPTION_SQL = (

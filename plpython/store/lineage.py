@@ -127,7 +127,8 @@ def append_many(db: Backend, table: str, events: Sequence[tuple[str, str, str]])
 
 
 def read(db: Backend, ids: Sequence[int]) -> dict[int, Event]:
-    select = f"SELECT {EVENT_COLUMNS} FROM linkgate.lineage WHERE id = ANY ($1)"
+    # Told how many they are, the planner would read a middling lineage whole.
+    select = f"SELECT {EVENT_COLUMNS} FROM linkgate.lineage WHERE id = ANY ((SELECT $1)::int8[])"
     rows = db.query(select, list(ids), types=["int8[]"])
     events = {row["id"]: checked(db, *row.values()) for row in rows}
     for id in ids:

@@ -14,6 +14,8 @@ from .pages import PLACE_SQL
 T = TypeVar("T")
 
 _KEY = '"linkgate key"'
+# Told how many they are, the planner would read a middling table whole for each batch.
+_KEYS, _ROWS = (f"pg_catalog.unnest((SELECT ${n}::pg_catalog.jsonb[]))" for n in (1, 2))
 _AS_TEXT = {"json": "text", "jsonb": "text", "_json": "text[]", "_jsonb": "text[]"}
 
 # The path that the owner's own sessions start with. The caller's could point at the caller's code.
@@ -49,7 +51,7 @@ def read(
     """The rows of those links that are stored, by key as given."""
     given = sorted(keys)
     select = (
-        f'SELECT link.*, "linkgate place" FROM pg_catalog.unnest($1::pg_catalog.jsonb[])'
+        f'SELECT link.*, "linkgate place" FROM {_KEYS}'
         f' WITH ORDINALITY AS wanted ({_KEY}, "linkgate place"), LATERAL ('
         f" SELECT {columns} FROM {layout.sql_name} WHERE {layout.has_key_sql(_KEY)}"
         f" {'FOR NO KEY UPDATE' if lock else 'OFFSET 0'}) AS link"
@@ -118,7 +120,7 @@ def insert(db: Backend, layout: Layout, links: Mapping[str, Row]) -> None:
 
 def delete(db: Backend, layout: Layout, keys: Iterable[str]) -> None:
     sql = (
-        f"DELETE FROM {layout.sql_name} USING pg_catalog.unnest($1::pg_catalog.jsonb[])"
+        f"DELETE FROM {layout.sql_name} USING {_KEYS}"
         f" AS given ({_KEY}) WHERE {layout.has_key_sql(_KEY)}"
     )
     if given := list(keys):
@@ -146,8 +148,7 @@ def _given(db: Backend, layout: Layout, names: Iterable[str]) -> tuple[str, dict
         record.append(f"{quote(name)} {_AS_TEXT.get(column.type, column.declared)}")
         typed[quote(name)] = f"fields.{quote(name)}::{column.declared}"
     source = (
-        "ROWS FROM (pg_catalog.unnest($1::pg_catalog.jsonb[]),"
-        f' pg_catalog.unnest($2::pg_catalog.jsonb[])) AS sent ({_KEY}, "linkgate row"),'
+        f'ROWS FROM ({_KEYS}, {_ROWS}) AS sent ({_KEY}, "linkgate row"),'
         f' pg_catalog.jsonb_to_record("linkgate row") AS fields ({", ".join(record)})'
     )
     return source, typed

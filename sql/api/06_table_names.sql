@@ -20,10 +20,11 @@ CREATE OR REPLACE VIEW linkgate._renamed AS
 SELECT jsonb_object_agg(lineage_name, name) AS names
 FROM linkgate.table_names WHERE name <> lineage_name;
 
--- For a table that was never guarded, the one that it will get.
+-- For a table that was never guarded, the one that it will get. Statistics from a young lineage
+-- would have it read whole, as most of its events were then about tables.
 CREATE OR REPLACE FUNCTION linkgate._lineage_name(name text) RETURNS text
 LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off AS $$
 BEGIN
     RETURN (
         SELECT coalesce(min(lineage_name) FILTER (WHERE known.name = $1), CASE

@@ -71,7 +71,7 @@ def sent_rows(judge: Judge, claims: Mapping[str, tuple[Link, Told]]) -> dict[str
         row.values()
         for row in judge.db.query(
             "SELECT id, report::text, attempted::text, (attempted::jsonb - $2)::text AS rest"
-            " FROM linkgate.confidence_audit WHERE id = ANY ($1)",
+            " FROM linkgate.confidence_audit WHERE id = ANY ((SELECT $1)::int8[])",
             list(audited),
             judge.column["evidence"],
             types=("int8[]", "text"),

@@ -23,7 +23,7 @@ from .adoption import adopt_row, as_new_link
 
 _DUE = "due"  # written to the stamp of a row that is to be judged again, and never stored
 _LARGEST_BATCH = 100_000
-_CHOSEN = f"ctid = ANY ($1::pg_catalog.tid[]) AND {PLACE_SQL} = ANY ($2)"
+_CHOSEN = f"ctid = ANY ((SELECT $1)::pg_catalog.tid[]) AND {PLACE_SQL} = ANY ($2)"
 _JudgeRow = Callable[[Statement, Row, set[str]], Row | None]
 
 
