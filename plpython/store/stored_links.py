@@ -9,7 +9,7 @@ from ..pg.errors import CANNOT_REVIEW, GateError
 from ..pg.json_text import to_json
 from ..rules.link_keys import quote
 from .layout import Layout, read_columns
-from .pages import PLACE_SQL
+from .pages import PLACE, PLACE_SQL
 
 T = TypeVar("T")
 
@@ -51,18 +51,26 @@ def read(
     """The rows of those links that are stored, by key as given."""
     given = sorted(keys)
     select = (
-        f'SELECT link.*, "linkgate place" FROM {_KEYS}'
-        f' WITH ORDINALITY AS wanted ({_KEY}, "linkgate place"), LATERAL ('
+        f'SELECT link.*, "linkgate turn" FROM {_KEYS}'
+        f' WITH ORDINALITY AS wanted ({_KEY}, "linkgate turn"), LATERAL ('
         f" SELECT {columns} FROM {layout.sql_name} WHERE {layout.has_key_sql(_KEY)}"
         f" {'FOR NO KEY UPDATE' if lock else 'OFFSET 0'}) AS link"
     )
     rows = layout.as_owner(db, lambda: db.query_once(select, given)) if given else []
-    return {given[row.pop("linkgate place") - 1]: row for row in rows}
+    return {given[row.pop("linkgate turn") - 1]: row for row in rows}
 
 
 def lock(db: Backend, layout: Layout, keys: Iterable[str]) -> dict[str, Row]:
     """Writers lock a row before its review item, and so must every caller."""
     return read(db, layout, keys, lock=True)
+
+
+def placed(
+    db: Backend, layout: Layout, keys: Iterable[str], lock: bool
+) -> dict[str, tuple[Row, str]]:
+    """As read, with where each row lies. A row that has changed lies elsewhere."""
+    rows = read(db, layout, keys, lock, f"*, {PLACE_SQL} AS {quote(PLACE)}")
+    return {key: (row, row.pop(PLACE)) for key, row in rows.items()}
 
 
 def places(db: Backend, layout: Layout, keys: Iterable[str]) -> dict[str, str]:

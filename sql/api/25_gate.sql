@@ -55,7 +55,8 @@ $$;
 CREATE OR REPLACE FUNCTION linkgate._hidden_fence(name text, keys jsonb[]) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    INSERT INTO linkgate.fences SELECT name, unnest(keys) ON CONFLICT DO NOTHING;
+    INSERT INTO linkgate.fences SELECT name, to_jsonb(jsonb_hash_extended(unnest(keys), 0))
+    ON CONFLICT DO NOTHING;
     RAISE no_data_found;
 EXCEPTION
     WHEN no_data_found THEN RETURN false;

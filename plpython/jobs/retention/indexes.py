@@ -8,6 +8,7 @@ from ...rules.lineage.redaction import Record
 from ...rules.link_keys import quote
 from ...rules.policy import Table
 from ...rules.rivals import SEPARATOR, seat_parts
+from ...store import fences
 
 # Found in the catalogue, so that a table added later is not missed.
 _BY_KEY_SQL = """
@@ -26,7 +27,8 @@ _WAITING_SQL = """
 
 def forget(db: Backend, name: str, table: Table, record: Record, keys: list[str]) -> None:
     holders = [(row["relname"], "link_table", "link_key") for row in db.query(_BY_KEY_SQL)]
-    holders += [("fences", "name", "link_key"), ("reconcile_steps", "link_table", "rival")]
+    holders.append(("reconcile_steps", "link_table", "rival"))
+    fences.take_down(db, name, keys)
     for relation, owner, key in holders:
         where = f"{owner} = $1 AND {key} = ANY ($2::jsonb[])"
         db.query_once(f"DELETE FROM linkgate.{quote(relation)} WHERE {where}", name, keys)

@@ -37,7 +37,7 @@ class Edits:
         self._events: list[tuple[str, str, str]] = []
         self._closed: set[str] = set()
         self._retractions: dict[str, int] = {}  # the place of each one's event
-        self._removals: set[str] = set()
+        self._removals: dict[str, str | None] = {}  # where each row lies
         self._attempts: list[Attempt] = []
         self._updates: dict[str, Row] = {}
         self._inserts: dict[str, Row] = {}
@@ -121,7 +121,7 @@ class Edits:
             others = {name: value for name, value in link.row.items() if name not in left_out}
             members.append(f'"columns":{json_object(row_members(others))}')
         self._event("removal", link, *members)
-        self._removals.add(link.key)
+        self._removals[link.key] = link.place
         self._closed.add(link.key)
 
     def apply(self) -> None:
@@ -132,8 +132,8 @@ class Edits:
         if self._retractions:
             events = {key: ids[place] for key, place in self._retractions.items()}
             marks.set_retracted(db, layout.name, events)
-        places = set(stored_links.places(db, layout, self._removals).values())
-        with gate.running(layout.name, Errand(self._decide, self._removals, places=places)):
+        places = set(filter(None, self._removals.values()))
+        with gate.running(layout.name, Errand(self._decide, set(self._removals), places=places)):
             stored_links.delete(db, layout, self._removals)
             gate.audit.add_transactional(*self._attempts)
             stored_links.update(db, layout, self._updates)

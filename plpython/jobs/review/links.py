@@ -21,6 +21,7 @@ class Link(NamedTuple):
     key: str
     row: Row | None
     story: Story
+    place: str | None = None  # of its row
 
     @property
     def item(self) -> int | None:
@@ -32,9 +33,10 @@ def read(judge: Judge, keys: Iterable[str], lock: bool = False) -> dict[str, Lin
     db, given = judge.db, list(keys)
     if lock:
         stories.lock(db, judge.name, given)
-    rows = stored_links.read(db, judge.layout, given, lock)
+    rows = stored_links.placed(db, judge.layout, given, lock)
     told = stories.read(db, judge.name, given)
-    return {key: Link(key, rows.get(key), told[key]) for key in given}
+    found = ((key, rows.get(key, (None, None))) for key in given)
+    return {key: Link(key, row, told[key], place) for key, (row, place) in found}
 
 
 def read_listed(judge: Judge, keys: Iterable[str]) -> list[Link]:
@@ -49,12 +51,12 @@ def lock(judge: Judge, given: list[Link]) -> dict[str, Link]:
     if not (keys := [link.key for link in given]):
         return {}
     stories.lock(judge.db, judge.name, keys)
-    rows = stored_links.lock(judge.db, judge.layout, keys)
+    places = stored_links.places(judge.db, judge.layout, keys)
     lengths = stories.lengths(judge.db, judge.name, keys)
     changed = (
         link.key
         for link, length in zip(given, lengths, strict=True)
-        if length != len(link.story.events) or rows.get(link.key) != link.row
+        if length != len(link.story.events) or places.get(link.key) != link.place
     )
     return read(judge, changed)
 

@@ -124,7 +124,7 @@ def _hold(gate: Gate, judge: Judge, batch: "_Batch", holds: list[Decision]) -> b
     db, layout = gate.db, judge.layout
     keys = [to_json(layout.key_of(db, each.row)) for each in holds]
     found, queued, whole = links.read(judge, keys), [], []
-    for decision, (key, row, story) in zip(holds, found.values(), strict=True):
+    for decision, (key, row, story, _) in zip(holds, found.values(), strict=True):
         assert row
         whole.append(decision._replace(row=row))
         members, claim = items.proposal(judge, row, whole[-1], story)

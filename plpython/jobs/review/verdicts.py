@@ -88,10 +88,11 @@ def retract_all(gate: Gate, judge: Judge, given: list[Link], note: str) -> None:
 
 def reinstate_all(gate: Gate, judge: Judge, given: list[Link], note: str) -> None:
     edits = Edits(gate, judge, note)
+    if keys := [link.key for link in given]:
+        where = "link_table = $1 AND link_key = ANY ($2::jsonb[])"
+        gate.db.query_once(f"DELETE FROM linkgate.retractions WHERE {where}", judge.name, keys)
+        fences.take_down(gate.db, judge.name, keys)
     for link in given:
-        delete = "DELETE FROM linkgate.retractions WHERE link_table = $1 AND link_key = $2::jsonb"
-        gate.db.query(delete, judge.name, link.key)
-        fences.take_down(gate.db, judge.name, link.key)
         edits.log(link, "reinstate", closing=False)
     edits.apply()
 
