@@ -94,3 +94,15 @@ def test_a_rescore_holds_only_the_rows_that_reach_the_gate_and_leaves_them_whole
     assert sweep.complete == (dropped == "none")
     rows = db.execute(f"SELECT source_id, link_hold, confidence_score, touched FROM {TABLE}")
     assert sorted(rows) == [(n, items.get(n), 100, 0) for n in "abc"]
+
+
+def test_a_reviewers_removal_lets_no_other_row_go_with_it(db):
+    insert(db, pair("a", "x"), pair("b", "x"))
+    db.execute(
+        "CREATE FUNCTION tidy() RETURNS boolean LANGUAGE sql"
+        f" AS $$ DELETE FROM {TABLE} WHERE source_id = 'b' RETURNING true $$;"
+        f" CREATE RULE tidy AS ON DELETE TO {TABLE} WHERE OLD.source_id = 'a' DO ALSO SELECT tidy()"
+    )
+    with pytest.raises(psycopg.Error, match="cannot be deleted"):
+        on_pair(db, "retract", "a", "x")
+    assert len(published(db)) == 2
