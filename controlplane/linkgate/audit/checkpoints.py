@@ -8,8 +8,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import lock_descriptor
-
 from linkgate.audit.disk import atomic_file, read_text
 from linkgate.audit.notes import Note, PublicKey, SigningKey, from_base64, to_base64
 from linkgate.audit.snapshot import sealed_tree, snapshot, stored_tree
@@ -150,6 +148,8 @@ def _require_extension(
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """Two signers must not each extend the same checkpoint in a different way."""
+    from filelock import lock_descriptor  # slow to load, and `verify` never needs it
+
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)

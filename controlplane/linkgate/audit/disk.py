@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from linkgate.errors import BadInput
-from linkgate.files.text import decode
 
 
 @contextmanager
@@ -47,6 +46,8 @@ def _sync_folder(path: Path) -> None:
 
 def read_text(path: Path, what: str, max_bytes: int = 1 << 20) -> str:
     """Undoes what editors and Windows do to text: byte order marks, and the ends of lines."""
+    from linkgate.files.text import decode  # loads every file format, which would slow `verify`
+
     try:
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)

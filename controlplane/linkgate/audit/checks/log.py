@@ -115,29 +115,25 @@ class LogCheck:
         else:
             self.tree.add_leaf(event.id, bytes.fromhex(event.hash))
 
-    def _leaf(self, event: Event) -> bytes:
+    def _content(self, event: Event, archived_by: int | None = None) -> None:
         id, kind, table, key = event.id, event.kind, event.link_table, event.link_key
         hash = event_hash(id, event.micros, kind, table, key, event.body)
         # The hash cannot tell an empty field from a null one, nor where a line feed belongs.
         is_plain = table != "" and key != "" and "\n" not in kind
-        if is_plain and hash.hex() == event.hash:
-            return hash
-        if is_plain and self.remnants.add_remnant(event, hash):
-            return bytes.fromhex(event.hash)
-        self.findings.add("hash", "it fails its hash", id, table, key)
-        return hash
-
-    def _content(self, event: Event, archived_by: int | None = None) -> None:
-        kind, hash = event.kind, self._leaf(event)
-        seal = self.tree.add_leaf(event.id, hash) or UNSEALED
+        if not (is_plain and hash.hex() == event.hash):
+            if is_plain and self.remnants.add_remnant(event, hash):
+                hash = bytes.fromhex(event.hash)
+            else:
+                self.findings.add("hash", "it fails its hash", id, table, key)
+        seal = self.tree.add_leaf(id, hash) or UNSEALED
         if kind not in LINK_KINDS:
             self._other(event, hash, seal)
-            if kind not in STORY_KINDS or event.link_table is None:
+            if kind not in STORY_KINDS or table is None:
                 return
         try:
             body = read_link_body(event.body)
         except (ValueError, RecursionError) as error:
-            self.findings.add("hash", f"its body cannot be read: {quote(str(error))}", event.id)
+            self.findings.add("hash", f"its body cannot be read: {quote(str(error))}", id)
             return
         if kind in DECISION_KINDS:
             self._decision(event, body)

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 _BATCH = 2000
 _BUCKETS = 512
-_HELD_IN_BUCKETS = 20_000
+_HELD_IN_BUCKETS = 10_000
 
 
 class Spool:
