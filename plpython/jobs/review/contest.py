@@ -13,7 +13,6 @@ from ...rules.rivals import Contender
 Values = tuple[Any, ...]  # of a link's key
 Change = tuple[str, str]  # and why
 
-_MOST_HELD = 20_000  # contenders
 _LEAST_PROGRESS = 0.02  # of a round, which bounds all rounds' work at 50 times the first's
 _SCHEMA = """
     PRAGMA journal_mode = OFF;
@@ -100,12 +99,12 @@ class Contest:
         keys = ([self._key_text(each)] for each in (link, *to))
         self._db.executemany("INSERT OR IGNORE INTO reviewed VALUES (?)", keys)
 
-    def settle(self) -> None:
+    def settle(self, most_held: int = 20_000) -> None:
         """Rounds thin out the contenders until the rest can be held at once."""
         db = self._db
         db.executescript(_CONTESTED)
         before, left = None, self._open()
-        while left > _MOST_HELD and (before is None or left < before * (1 - _LEAST_PROGRESS)):
+        while left > most_held and (before is None or left < before * (1 - _LEAST_PROGRESS)):
             self._round()
             before, left = left, self._open()
         rest = "SELECT place, contender FROM links WHERE place IN (SELECT place FROM wants)"

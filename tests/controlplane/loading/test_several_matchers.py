@@ -2,7 +2,6 @@
 
 import json
 
-import psycopg
 import pytest
 
 from linkgate.database import records
@@ -136,12 +135,13 @@ def test_a_doubtful_file_withdraws_nothing(db, cli, text, why):
 
 
 def test_a_load_that_is_cut_short_withdraws_nothing(db, cli, monkeypatch):
-    def fail(*_):
-        raise psycopg.OperationalError("the connection is lost")
-
     upsert(db, by("x", 2))
+    db.execute(f"""
+        CREATE FUNCTION hang_up() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(5); END';
+        CREATE TRIGGER hang_up BEFORE INSERT ON {TABLE}
+        FOR EACH ROW WHEN (NEW.confidence_score = 30) EXECUTE FUNCTION hang_up()""")
     monkeypatch.setattr(loading, "BATCH_ROWS", 1)
-    monkeypatch.setattr(loading, "_result", fail)
     text = lines(by("x", 1), by("x", 3, 30), by("x", 2))
 
     assert cli("load", "-", "--table", TABLE, "--complete", input=text).exit_code != 0
