@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from ..pg.backend import Backend, Row
-from ..pg.errors import CANNOT_REVIEW, GateError
+from ..pg.errors import CANNOT_REVIEW, GateError, sqlstate_of
 from ..pg.json_text import to_json
 from ..rules.link_keys import quote
 from .layout import Layout, read_columns
@@ -13,6 +13,7 @@ from .pages import PLACE, PLACE_SQL
 
 T = TypeVar("T")
 
+_LOCK_NOT_AVAILABLE = "55P03"
 _KEY = '"linkgate key"'
 # Told how many they are, the planner would read a middling table whole for each batch.
 _KEYS, _ROWS = (f"pg_catalog.unnest((SELECT ${n}::pg_catalog.jsonb[]))" for n in (1, 2))
@@ -63,6 +64,24 @@ def read(
 def lock(db: Backend, layout: Layout, keys: Iterable[str]) -> dict[str, Row]:
     """Writers lock a row before its review item, and so must every caller."""
     return read(db, layout, keys, lock=True)
+
+
+def lock_out_writers(db: Backend, layout: Layout) -> bool:
+    """Whether those at work ended in time. New ones queue behind this, so it waits only briefly."""
+    set_timeout = "SELECT set_config('lock_timeout', $1, true)"
+    usual = db.scalar("SELECT current_setting('lock_timeout')")
+    db.query(set_timeout, "500ms")
+    try:
+        layout.as_owner(
+            db, lambda: db.query_once(f"LOCK TABLE {layout.sql_name} IN SHARE ROW EXCLUSIVE MODE")
+        )
+    except db.plpy.SPIError as error:
+        if sqlstate_of(error) != _LOCK_NOT_AVAILABLE:
+            raise
+        return False
+    finally:
+        db.query(set_timeout, usual)
+    return True
 
 
 def placed(

@@ -8,13 +8,13 @@ from typing import Any
 
 from ...gate.gate import Gate
 from ...gate.judge import Judge
-from ...pg.errors import CANNOT_REVIEW, GateError, required
+from ...pg.errors import CANNOT_REVIEW, RETRY, GateError, required
 from ...pg.json_text import to_json
 from ...rules import rivals
 from ...rules.claims import VERIFIED, Claim, field_errors
 from ...rules.stories import Told
 from ...rules.verdict import outranked
-from ...store import fences, seats
+from ...store import fences, seats, stored_links
 from ...store.layout import canonical_key
 from . import failures, links, reconcile, seating
 from .edits import Edits
@@ -59,6 +59,12 @@ def retract(gate: Gate, table: str | None, key: str | None, note: str | None) ->
             f"{judge.layout.table.name} has no link {link.key}",
             "Check the key. Only a link that is stored or waits in DB1 can be retracted.",
         )
+    if link.row is None:  # so no row's lock keeps a writer from storing it meanwhile
+        is_alone = stored_links.lock_out_writers(gate.db, judge.layout)
+        if not (is_alone or link.story.falsity.since(judge.rules.policy)):
+            message = f"writers of {judge.layout.table.name} may be storing link {link.key}"
+            raise GateError(RETRY, message, "Retry it, or first record a failure for the link.")
+        link = links.read(judge, [link.key], lock=True)[link.key]
     retract_all(gate, judge, [link], note)
     return result(judge, link, "retract", "retracted")
 

@@ -4,6 +4,7 @@ import random
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psycopg
 import pytest
@@ -11,6 +12,7 @@ from psycopg.types.json import Jsonb
 
 from linkgate.audit.verify import verify
 from linkgate.database import connect, scalar
+from linkgate.database.transactions import transact
 from tests.support.links import (
     TABLE,
     claim,
@@ -139,4 +141,22 @@ def test_an_approval_that_a_deploy_overtakes_names_the_factor_it_used(db, dsn, l
             set_factor(db, 0.9)
         approval.result()
     assert stored(db)["confidence_score"] == score
+    assert verify(db).problems == []
+
+
+def test_retracting_a_link_in_db1_does_not_miss_a_claim_that_is_being_stored(db, dsn):
+    insert(db, claim(1, 30), claim(2, 30))
+    arguments = [TABLE, Jsonb(key())]
+    with connect(dsn) as writer, connect(dsn) as reviewer, ThreadPoolExecutor(1) as pool:
+        with writer.transaction():
+            insert(writer, claim(1, 90))
+            with pytest.raises(psycopg.errors.SerializationFailure, match="writers"):
+                reviewer.execute(RETRACT, arguments)
+            db.execute("SELECT linkgate.record_outcome(%s, %s, 'no')", [TABLE, Jsonb(key(2))])
+            reviewer.execute(RETRACT, [TABLE, Jsonb(key(2))])  # which nobody could publish
+            retract = partial(reviewer.execute, RETRACT, arguments)
+            retracting = pool.submit(transact, reviewer, retract)
+            wait_until_blocked(db, reviewer)
+        retracting.result()
+    assert (stored(db), len(events(db, "removal"))) == (None, 1)
     assert verify(db).problems == []
