@@ -31,12 +31,11 @@ _LENGTHS_SQL = """
         FROM unnest($2::jsonb[]) AS key)
 """
 _OF_KINDS = f"link_table = $1 AND kind = ANY ($2) AND NOT {IS_STAND_IN_SQL}"
-# Each link's first event of those kinds, among a range of ids.
+# Each link's first event of those kinds, in a range of ids. The inner limit has them read in order.
 _FIRSTS_SQL = f"""
-    SELECT id, link_key::text FROM (
-        SELECT id, link_key FROM linkgate.lineage
-        WHERE id >= $3 AND id < $4 AND {_OF_KINDS} ORDER BY id OFFSET 0) AS event
-    WHERE NOT EXISTS (
+    SELECT id, link_key::text
+    FROM (SELECT * FROM linkgate.lineage WHERE id >= $3 ORDER BY id LIMIT $4 - $3) AS event
+    WHERE id < $4 AND {_OF_KINDS} AND NOT EXISTS (
         SELECT FROM (
             SELECT * FROM linkgate.lineage WHERE link_key = event.link_key OFFSET 0) AS other
         WHERE other.id < event.id AND link_table = $1 AND kind = ANY ($2) OFFSET 0)
