@@ -13,7 +13,7 @@ from linkgate.database import Connection
 
 def _micros(column: str) -> str:
     return (
-        f"CASE WHEN abs(extract(epoch FROM {column})) < 9e12"
+        f"CASE WHEN {column} > '-infinity' AND {column} < to_timestamp(9e12)"
         f" THEN (extract(epoch FROM {column}) * 1000000)::int8 ELSE 0 END"
     )
 
