@@ -13,7 +13,6 @@ from .pages import PLACE, PLACE_SQL
 
 T = TypeVar("T")
 
-_LOCK_NOT_AVAILABLE = "55P03"
 _KEY = '"linkgate key"'
 # Told how many they are, the planner would read a middling table whole for each batch.
 _KEYS, _ROWS = (f"pg_catalog.unnest((SELECT ${n}::pg_catalog.jsonb[]))" for n in (1, 2))
@@ -76,7 +75,7 @@ def lock_out_writers(db: Backend, layout: Layout) -> bool:
             db, lambda: db.query_once(f"LOCK TABLE {layout.sql_name} IN SHARE ROW EXCLUSIVE MODE")
         )
     except db.plpy.SPIError as error:
-        if sqlstate_of(error) != _LOCK_NOT_AVAILABLE:
+        if sqlstate_of(error) != "55P03":  # lock_not_available
             raise
         return False
     finally:
