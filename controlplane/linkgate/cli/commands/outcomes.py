@@ -75,4 +75,6 @@ def command(
             "Next, to see what these outcomes change in the table, run "
             f"`linkgate reconcile --table {shlex.quote(guarded.name)}`{where}."
         )
+        if not decide:
+            next_step += " To publish a true link that waits in DB1, add --decide."
         load_and_report(file, load, rejects, dry_run, as_json, "" if trial else next_step)
