@@ -63,7 +63,7 @@ GRANT EXECUTE ON FUNCTION linkgate.adopt_batch, linkgate.finish_adoption, linkga
 TO linkgate_admin;
 
 -- Names of tables
-GRANT EXECUTE ON FUNCTION linkgate._lineage_name TO PUBLIC;
+GRANT EXECUTE ON FUNCTION linkgate._table_names, linkgate._lineage_name TO PUBLIC;
 GRANT SELECT ON linkgate.table_names TO linkgate_reviewer;
 
 -- Entities: each of these reads with the caller's own rights.

@@ -10,6 +10,7 @@ def lineage_name(db: Backend, name: str) -> str:
 
 
 def current_name(db: Backend, known_as: str) -> str:
-    """Also of a table that is yet to be guarded. Needs the owner's rights."""
-    renamed = db.scalar("SELECT names ->> $1 FROM linkgate._renamed", known_as)
+    """Also of a table that is yet to be guarded."""
+    select = "SELECT name FROM linkgate._table_names() WHERE lineage_name = $1 AND name <> $1"
+    renamed = db.scalar(select, known_as)
     return str(renamed or re.sub(r"#\d+\Z", "", known_as))

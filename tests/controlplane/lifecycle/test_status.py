@@ -188,4 +188,6 @@ def test_it_names_a_schema_without_its_rows(db, cli):
 
 def test_it_warns_of_a_member_of_the_gates_own_roles(db, role):
     member = role("linkgate_publisher").info.user
-    assert any(f"{member} is a member of linkgate_publisher" in w for w in status(db).warnings)
+    warnings = status(db).warnings
+    db.execute(f"REVOKE linkgate_publisher FROM {member}")  # other tests share the cluster's roles
+    assert any(f"{member} is a member of linkgate_publisher" in w for w in warnings)

@@ -196,6 +196,7 @@ $$
     _judge()                        -         -         -         -         -         -
     _per_table_finish_*()           -         -         -         -         -         -
     _key_text()                     x         x         x         x         x         x
+    _table_names()                  x         x         x         x         x         x
     _lineage_name()                 x         x         x         x         x         x
     _load()                         x         x         x         x         x         x
     _lowest_connected()             x         x         x         x         x         x
