@@ -1,6 +1,7 @@
 """Puts a claim on an unpublished link among the others: its marks, and its standing rivals."""
 
 import json
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ..pg.backend import Row
@@ -45,6 +46,10 @@ class Rivals:
         self._taken: seats.Taken = seats.Taken(judge.db, judge.name, earlier)
         # By seat, the changes to linkgate.seats that have yet to be written.
         self.waiting: dict[str, dict[str, Any] | None] = {}
+
+    def expect(self, identities: Iterable[Key]) -> None:
+        if self._judge.layout.has_seats:
+            self._taken.expect({s for each in identities for s in self._judge.layout.seats(each)})
 
     def meet(self, decision: Decision, has_row: bool = False) -> Met:
         """For a valid claim. `has_row` is for an update, whose key cannot be turned round."""

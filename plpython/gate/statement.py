@@ -4,7 +4,7 @@ No passing claim is remembered here, as errors and nested writes would lose or i
 table's finish trigger (sql/templates/finish.sql) logs those from the transition table.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from time import time
 
@@ -12,6 +12,7 @@ from ..pg.backend import Row
 from ..rules.claims import age_errors, flag_errors, unix_seconds
 from ..rules.verdict import BLOCK, HOLD, KEEP, PASS, STAGE, Verdict
 from ..store import stored_links
+from ..store.layout import Key
 from ..store.marks import KNOWN_FALSE, Marks
 from . import items
 from .judge import Judge
@@ -30,6 +31,7 @@ class Errand:
     removals: set[str] = field(default_factory=set)  # the keys of links that it may delete
     decisions: list[Decision] = field(default_factory=list)  # in place of warnings and errors
     places: set[str] = field(default_factory=set)  # of those links' rows, if it knows them
+    inserts: Iterable[Key] = ()  # the identities of links that it will send, if it knows them
 
 
 class Statement:
@@ -49,6 +51,8 @@ class Statement:
         self.table, self.depth, self.writer, self.errand = table, depth, writer, errand
         self.marks, self._refusals = marks, refusals
         self.rivals: Rivals = Rivals(table, marks, outer=outer.rivals if outer else None)
+        if errand and errand.inserts and operation == "INSERT":
+            self.rivals.expect(errand.inserts)
         # An UPDATE is handed new rows only for an INSERT that began before it, in the same query.
         self._of_inserts: Rivals = self.rivals
         if outer and outer.depth == depth and operation == "UPDATE":

@@ -14,6 +14,10 @@ from ..rules.link_keys import quote
 from .layout import Key, Layout
 
 _READ_SQL = "SELECT seat, waiting FROM linkgate.seats WHERE link_table = $1 AND seat IN ($2, $3)"
+_WANTED_SQL = """SELECT ARRAY(
+    SELECT seat FROM unnest($2) AS given (seat)
+    WHERE EXISTS (SELECT FROM linkgate.seats WHERE link_table = $1 AND seat = given.seat OFFSET 0)
+) AS seats"""
 _PAGE_SQL = """SELECT ARRAY(
     SELECT seat FROM linkgate.seats WHERE link_table = $1 AND seat > $2 ORDER BY seat LIMIT 20000
 ) AS seats"""
@@ -36,7 +40,7 @@ class Taken:
     others once asking for each has cost as much. Its memory is flat.
     """
 
-    _EXACT, _BITS = 4096, 2**27
+    _EXACT, _BITS = 20_000, 2**27
     _FIRST_LOOKS, _BYTES_FOR_A_LOOK = 50, 2000
 
     def __init__(self, db: Backend, table: str, outer: "Taken | None") -> None:
@@ -45,6 +49,12 @@ class Taken:
         self._many: bytearray = outer._many if outer else bytearray()
         self._looks, self._worth_reading = 0, self._FIRST_LOOKS
         self._knows_all = False
+        self._free: set[str] = set()
+
+    def expect(self, seats: set[str]) -> None:
+        """Ask after these at once."""
+        wanted = self._db.query_own(_WANTED_SQL, self._table, list(seats), types=_TYPES[:2])
+        self._free = seats.difference(wanted[0]["seats"])
 
     def add(self, seats: Iterable[str]) -> None:
         for seat in seats:
@@ -62,7 +72,7 @@ class Taken:
             bit = hash(seat) % self._BITS
             if bit in self._few or (self._many and self._many[bit >> 3] >> (bit & 7) & 1):
                 return read(self._db, self._table, seats)
-        if self._knows_all:
+        if self._knows_all or self._free.issuperset(seats):
             return None
         found = read(self._db, self._table, seats)
         self._looks += not found

@@ -1,5 +1,6 @@
 """Bulk loading from a staging table. Like submit, it runs with the caller's rights."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +15,7 @@ from ...pg.json_text import to_json
 from ...rules.claims import CLAIMED_FIELDS
 from ...rules.link_keys import literal, quote
 from ...rules.verdict import PASS
-from ...store.layout import name_now, read_columns
+from ...store.layout import Key, name_now, read_columns
 from . import dry_runs, ordering, reruns
 from .links import by_place, judge_for, report_of, upsert
 from .ordering import ORDERED_BY, Sent
@@ -90,6 +91,12 @@ class _Staging:
             absent = self._claims[lines[0]].shape
             yield [name for name in self.columns if name not in absent], lines
 
+    def identities(self, lines: list[int]) -> Iterator[Key]:
+        """Empty where a link's key alone does not give its seats."""
+        table = self._judge.layout.table
+        if len(table.identity) == len(table.key):
+            yield from json.loads(f"[{','.join(self.keys[line] for line in lines)}]")
+
     def rows_sql(self) -> str:
         """Each claim as the trigger would get it."""
         judge = self._judge
@@ -147,7 +154,7 @@ def submit_staged(gate: Gate, search_path: str, table: str | None, oid: str | No
             f" AS sent ({LINE}, linkgate_turn) USING ({LINE}) ORDER BY linkgate_turn"
         )
         failure, met = None, batch.met.copy()
-        with gate.running(judge.name, Errand()) as errand:
+        with gate.running(judge.name, Errand(inserts=staging.identities(lines))) as errand:
             try:
                 upsert(db, judge, search_path, columns, select, lines)
             except db.plpy.SPIError as error:
