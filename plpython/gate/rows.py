@@ -5,7 +5,6 @@ triggers, and never in a stored row, it may also be a reply for linkgate._settle
 """
 
 import json
-from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -20,8 +19,6 @@ from ..store.earlier_claims import EarlierClaims
 from ..store.layout import Key, Layout
 
 LEGACY = "[]"
-# Each row makes several, and a NamedTuple's own constructor runs in Python.
-_new_claim, _new_stored = partial(tuple.__new__, Claim), partial(tuple.__new__, Stored)
 
 
 class Decision(NamedTuple):
@@ -52,7 +49,7 @@ class LinkRows:
         self._kept = [*self._claim_columns, *(column[field] for field in GATE_FIELDS)]
 
     def claim_of(self, row: Row) -> Claim:
-        return _new_claim(self._claim(row))
+        return Claim(*self._claim(row))
 
     def claimed(self, row: Row) -> Claim:
         """The raw claim behind a stored row."""
@@ -69,7 +66,7 @@ class LinkRows:
         stamp = row[self._stamp]
         if stamp in (None, LEGACY):
             return Stored(None, None, hold is not None)
-        return _new_stored((score, tier, hold is not None, stamp.endswith('"confirmed"]'), None))
+        return Stored(score, tier, hold is not None, stamp.endswith('"confirmed"]'))
 
     def purpose(self, row: Row) -> str | None:
         """Why linkgate itself stored the row's verdict, if it did."""
