@@ -24,3 +24,6 @@ CREATE TABLE linkgate.reconcile_steps (
     rival jsonb,
     PRIMARY KEY (link_table, place)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+
+-- True where something of the user's had the name <table>_entities, so that the gate made no view.
+ALTER TABLE linkgate.guarded_tables ADD COLUMN entities_name_taken boolean NOT NULL DEFAULT false;
