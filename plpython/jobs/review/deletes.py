@@ -35,12 +35,15 @@ def before_delete(gate: Gate, table: str, key: str, version: str | None) -> None
         )
     if by_reviewer:  # whose job has logged it
         return
+    # A reviewer who overruled a failure vouched only for this row, so the link is false again.
+    policy, falsity = judge.rules.policy, stories.of(db, table, key).falsity
+    if was_overruled := falsity.outcome(policy) == "failure" and not falsity.since(policy):
+        stories.lock(db, table, [key])  # a correction may be on its way
     body: dict[str, Any] = {"cause": "delete", "version": version and int(version)}
     body["item"] = next(iter(review_items.close(db, table, [key])), None)
     lineage.append(db, "removal", {n: v for n, v in body.items() if v is not None}, table, key)
-    story = stories.of(db, table, key)
-    if since := story.falsity.since(judge.rules.policy):  # what a reviewer had settled was the row
-        marks.set_known_false(db, table, {key: since})
+    if was_overruled:
+        marks.set_known_false(db, table, {key: stories.of(db, table, key).falsity.since(policy)})
 
 
 def _is_logged(gate: Gate, table: str, key: str, version: int, removal_is_logged: bool) -> bool:

@@ -1,11 +1,14 @@
 """What a person has said of a link outlasts every later claim."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 from psycopg.types.json import Jsonb
 
 from linkgate.database import records, scalar
 from linkgate.review.reconcile import reconcile
+from tests.support.clusters import until
 from tests.support.links import (
     ONE_SIGNAL,
     TABLE,
@@ -83,6 +86,26 @@ def test_a_reviewer_settles_a_failure(db, reviewer):
     decide(reviewer, "reject", queue(db)[0]["id"])
     label(db, "a", "x", "failure")
     assert (published(db), queue(db)) == (AX, [])
+
+
+@pytest.mark.parametrize("overruled", [False, True])
+@pytest.mark.parametrize("corrected", [False, True])
+def test_a_delete_leaves_a_failure_standing_unless_it_is_corrected_meanwhile(
+    db, reviewer, writer, overruled, corrected
+):
+    set_table(db, on_delete="record")
+    insert(db, pair("a", "x"))
+    label(db, "a", "x", "failure")
+    if overruled:
+        decide(db, "reject", queue(db)[0]["id"])
+    with ThreadPoolExecutor() as pool:
+        with reviewer.transaction():
+            label(reviewer, "a", "x", "success" if corrected else "failure")
+            delete = pool.submit(writer.execute, f"DELETE FROM {TABLE}")
+            until(lambda: delete.done() or records(db, "SELECT 1 FROM pg_locks WHERE NOT granted"))
+        assert delete.result().rowcount == 1
+    insert(writer, pair("a", "x"))
+    assert published(db) == (AX if corrected else set())
 
 
 def test_a_changed_mapping_queues_the_links_that_it_turns_false(db):
