@@ -101,14 +101,16 @@ def goes_by(db: Backend, table: str, key: dict[str, Any], other: dict[str, Any])
     return standing(found[to_json(key)]) > standing(found[to_json(other)])
 
 
-def pages_of_keys(db: Backend, table: str, kinds: list[str]) -> Iterator[list[str]]:
-    """The links that have an event of one of these kinds, oldest first."""
+def pages_of_keys(
+    db: Backend, table: str, kinds: list[str], words: list[str] | None = None
+) -> Iterator[list[str]]:
+    """The links that have an event of one of these kinds, and of any `words`, oldest first."""
     plan = db.plpy.prepare(
         f"SELECT link_key::text FROM linkgate.lineage WHERE {_OF_KINDS}"
-        " GROUP BY link_key ORDER BY min(id)",
-        ["text", "text[]"],
+        " AND ($3 IS NULL OR body ->> 'word' = ANY ($3)) GROUP BY link_key ORDER BY min(id)",
+        ["text", "text[]", "text[]"],
     )
-    cursor = db.plpy.cursor(plan, [table, kinds])
+    cursor = db.plpy.cursor(plan, [table, kinds, words])
     while rows := cursor.fetch(_KEYS_IN_A_PAGE):
         yield [row["link_key"] for row in rows]
 

@@ -1,6 +1,7 @@
 """Keeps linkgate.known_false true to the lineage, and queues the stored links that are in it."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable
 from time import time
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from ...gate.gate import Gate
 from ...gate.judge import Judge
 from ...pg.backend import Backend
+from ...rules.names import normalise
 from ...rules.policy import Policy
 from ...rules.stories import Story
 from ...rules.verdict import outranked
@@ -43,10 +45,11 @@ def refresh_keys(gate: Gate, judge: Judge, keys: Iterable[str], note: str) -> Re
 
 
 def refresh_all(gate: Gate, policy: Policy, queueing: bool) -> None:
-    """After an upgrade, or a change to what the words of outcomes mean."""
+    """After an upgrade or, with `queueing`, a change to what the words of outcomes mean."""
     db = gate.db
-    for table, is_attached in _tables_with_outcomes(db):
-        for keys in stories.pages_of_keys(db, table, ["outcome", "finding", "queue"]):
+    words = _unsteady_words(db) if queueing else None
+    for table, is_attached in _tables_with_outcomes(db) if words != [] else ():
+        for keys in stories.pages_of_keys(db, table, ["outcome", "finding", "queue"], words):
             if queueing and is_attached:
                 judge = gate.refresh().judge(table)
                 keys = list(filter(None, (judge.layout.key_text(json.loads(key)) for key in keys)))
@@ -57,6 +60,17 @@ def refresh_all(gate: Gate, policy: Policy, queueing: bool) -> None:
                 marks.set_known_false(
                     db, table, {k: s.falsity.since(policy) for k, s in told.items()}
                 )
+
+
+def _unsteady_words(db: Backend) -> list[str]:
+    """Those that any two policies disagree on, in a way that can make a link false or clear it."""
+    rows = db.query(
+        "SELECT DISTINCT word, replace(outcome, 'partial', 'success') AS meaning"
+        " FROM linkgate.policies, jsonb_each(document::jsonb -> 'outcomes') AS o (outcome, words),"
+        " jsonb_array_elements_text(words) AS word"
+    )
+    meanings = Counter(word for word, _ in {(normalise(r["word"]), r["meaning"]) for r in rows})
+    return [row["word"] for row in rows if meanings[normalise(row["word"])] > 1]
 
 
 def _tables_with_outcomes(db: Backend) -> list[tuple[str, bool]]:
