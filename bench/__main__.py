@@ -1,4 +1,4 @@
-"""Runs one benchmark with its options, or else the three that docs/performance.md tabulates."""
+"""Runs one benchmark with its options, or else those of writing, auditing and scaling."""
 
 import subprocess
 import sys
