@@ -7,8 +7,9 @@ WORKERS ?= 2
 BIN := $(VENV)/bin
 LOWEST := $(VENV)/lowest
 # The rules, the way of a row through the gate, and whatever is generated.
-QUICK := tests/plpython/rules tests/plpython/gate tests/plpython/jobs/review/test_review.py \
-	tests/sql/test_schema_snapshot.py tests/releases/test_upgrade.py tests/docs/test_manual.py
+QUICK := tests/plpython/rules tests/plpython/gate/test_rules.py tests/plpython/gate/test_statements.py \
+	tests/plpython/gate/test_rivals.py tests/sql/test_schema_snapshot.py \
+	tests/releases/test_upgrade.py tests/docs/test_manual.py
 
 .PHONY: demo test quick lowest check pgtap generate bench
 
