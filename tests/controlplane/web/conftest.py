@@ -47,7 +47,7 @@ def window(browser):
             page = contexts.enter_context(browser.new_context(**options)).new_page()
             origin = url.partition("/?")[0]
             page.on("request", lambda sent: sent.url.startswith(origin) or faults.append(sent.url))
-            page.on("pageerror", faults.append)
+            page.on("pageerror", lambda each: faults.append(each))
             page.on("console", lambda said: "Content Security" in said.text and faults.append(said))
             page.goto(url)
             return page
