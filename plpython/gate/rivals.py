@@ -144,7 +144,7 @@ class Rivals:
         if passes and not self._rehearsing:
             self._taken.add(field.seats)
         elif stands:
-            waiting = waiting_claim(own._replace(stored=passes), claim.context)
+            waiting = waiting_claim(own._replace(stored=passes))
             self.waiting |= dict.fromkeys(field.seats, waiting)
         elif not field.standing:  # so that its reverse is looked into
             self.waiting |= dict.fromkeys(field.seats)
@@ -176,7 +176,7 @@ def _strength(rival: Contender) -> dict[str, Any]:
     return {name: value for name, value in values if value is not None and value is not False}
 
 
-def waiting_claim(contender: Contender, context: str | None) -> dict[str, Any]:
+def waiting_claim(contender: Contender) -> dict[str, Any]:
     """As linkgate.seats keeps it. Only a rehearsal has a stored one."""
-    members = ("key", "seats", "matcher", "claimed_score", "weight", "stored")
-    return {**{name: getattr(contender, name) for name in members}, "context": context}
+    members = ("key", "seats", "matcher", "claimed_score", "weight", "stored", "context")
+    return {name: getattr(contender, name) for name in members}

@@ -7,12 +7,12 @@ from typing import Any
 
 from ..gate.gate import Gate
 from ..gate.judge import Judge
-from ..pg.errors import BAD_ARGUMENT, CANNOT_REVIEW, GateError, required
+from ..pg.errors import CANNOT_REVIEW, GateError, required
 from ..pg.json_text import json_member, to_json
 from ..rules.stories import Story, Told
 from ..rules.verdict import PASS, Verdict, outranked, vouched_for
 from ..store import review_items
-from ..store.layout import canonical_key
+from ..store.layout import canonical_keys
 from .calibration.outcomes import record_outcomes
 from .review import failures, links, seating, verdicts
 from .review.edits import Edits
@@ -27,12 +27,9 @@ _NOT_COPIED = ("item", "role", "login", "run", "proposal", "dissent")
 def undo(
     gate: Gate, table: str | None, keys: str | None, run: str | None, note: str | None
 ) -> dict[str, Any]:
-    judge, given = gate.judge_of(table), json.loads(keys or "null")
+    judge = gate.judge_of(table)
     run, note = required(run, "run"), required(note, "note")
-    if not isinstance(given, list):
-        raise GateError(BAD_ARGUMENT, "keys is not a JSON array", "Send an array of links' keys.")
-    spelled = [canonical_key(gate.db, judge.layout, to_json(key)) for key in given]
-    found = links.read(judge, spelled, lock=True)
+    found = links.read(judge, canonical_keys(gate.db, judge.layout, keys), lock=True)
     judge = gate.judge_of(table)  # the wait for those locks may have been long
     before = {key: story for key, link in found.items() if (story := _before(gate, link, run))}
     undoing = _Undoing(gate, judge, before, note)

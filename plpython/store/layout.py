@@ -215,6 +215,13 @@ def name_now(db: Backend, table: str | None) -> str:
     return table_name(rows[0]["nspname"], rows[0]["relname"])
 
 
+def canonical_keys(db: Backend, layout: Layout, keys: str | None) -> list[str]:
+    given = json.loads(keys or "null")
+    if not isinstance(given, list):
+        raise GateError(BAD_ARGUMENT, "keys is not a JSON array", "Send an array of links' keys.")
+    return [canonical_key(db, layout, to_json(key)) for key in given]
+
+
 def canonical_key(db: Backend, layout: Layout, key: str | None) -> str:
     """A key that a user gave as JSON, spelled as the lineage has it. Needs the owner's rights."""
     try:

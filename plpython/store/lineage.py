@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..pg.backend import Backend, Row
@@ -47,6 +47,12 @@ def decode(text: str) -> Any:
 
 def now() -> int:
     return time.time_ns() // 1000
+
+
+def new_ids(db: Backend, at_once: int) -> Iterator[int]:
+    """For events that cite each other before they are appended."""
+    while True:
+        yield from db.scalar(f"SELECT ARRAY(SELECT {NEXT_ID} FROM generate_series(1, $1))", at_once)
 
 
 def timestamp_sql(micros: str) -> str:

@@ -1,6 +1,6 @@
 """Appends a batch of outcome events, local or imported, and lists them for calibration."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ..pg.backend import Backend
@@ -43,7 +43,7 @@ class OutcomeLog:
         self._db = db
         self._policy = policy
         self._table = table
-        self._ids = self._new_ids(block)
+        self._ids = lineage.new_ids(db, block)
         self._added: list[tuple[int, str, dict[str, Any]]] = []
 
     def add(self, key: str, body: dict[str, Any]) -> int:
@@ -65,8 +65,3 @@ class OutcomeLog:
         db.query(_APPEND, now, self._table, *map(list, zip(*rows, strict=True)))
         self._added = []
         return len(rows)
-
-    def _new_ids(self, block: int) -> Iterator[int]:
-        while True:
-            sql = f"SELECT ARRAY(SELECT {lineage.NEXT_ID} FROM generate_series(1, $1))"
-            yield from self._db.scalar(sql, block)

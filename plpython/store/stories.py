@@ -73,7 +73,7 @@ def lengths(db: Backend, table: str, keys: list[str]) -> list[int]:
 
 
 def lock(db: Backend, table: str, keys: list[str]) -> None:
-    """Keeps other reviewers and recorders off these links. Writers never take this lock."""
+    """Keeps other reviewers and recorders off these links. No INSERT or UPDATE takes this lock."""
     # In one order, so that two batches cannot deadlock. The update makes an old snapshot fail.
     # The digest is short, as two links that share one would only wait for each other.
     db.query(

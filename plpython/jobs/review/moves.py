@@ -130,7 +130,7 @@ class Moves:
             if reason == "conflict" and stored:
                 self._challenges.append((move, staged, stored))
             elif reason == "speculative" and not (standing or is_false):
-                self._waiting |= dict.fromkeys(own.seats, waiting_claim(own, staged.claim.context))
+                self._waiting |= dict.fromkeys(own.seats, waiting_claim(own))
         return "moved"
 
     def _make_way(self, move: Move, row: Row, version: Told, stored: list[Contender]) -> str:

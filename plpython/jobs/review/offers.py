@@ -138,7 +138,9 @@ class Offers:
                 # A tie goes to a stored link only if it would stay, or a second run would differ.
                 stays = self._published and (verdict.action is PASS or self._was_rejected(verdict))
                 strength = (claim.score, weight, verdict.step.score, stays)
-                contender = Contender(self._key, self.seats, claim.matcher, *strength)
+                contender = Contender(
+                    self._key, self.seats, claim.matcher, *strength, context=claim.context
+                )
                 offers.append(Offer(claim, verdict, event, contender))
         return offers
 

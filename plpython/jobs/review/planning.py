@@ -73,7 +73,7 @@ class Plan:
         lost, waiting = offers.step(_ANY_RIVAL), None
         if best.verdict.action is not PASS:
             unstored = best.contender._replace(stored=False)
-            waiting = to_json(waiting_claim(unstored, best.claim.context))
+            waiting = to_json(waiting_claim(unstored))
         return Entry(*known, best.contender, lost and lost[:2], waiting)
 
     def _barred_in_reverse(self, page: list[Link]) -> set[str]:

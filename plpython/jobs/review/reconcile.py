@@ -11,7 +11,7 @@ from ...pg.errors import BAD_ARGUMENT, PROGRESS, RETRY, GateError, required, sql
 from ...pg.json_text import to_json
 from ...rules.verdict import PASS
 from ...store import stories
-from ...store.layout import Key, canonical_key
+from ...store.layout import Key, canonical_keys
 from . import links, planning, seating
 from .edits import Edits
 from .links import Link
@@ -95,10 +95,8 @@ def batch(gate: Gate, table: str | None, note: str | None, size: str | None) -> 
 
 
 def some(gate: Gate, table: str | None, keys: str | None, note: str | None) -> dict[str, Any]:
-    judge, given = gate.judge_of(table), json.loads(keys or "null")
-    if not isinstance(given, list):
-        raise GateError(BAD_ARGUMENT, "keys is not a JSON array", "Send an array of links' keys.")
-    spelled = [canonical_key(gate.db, judge.layout, to_json(key)) for key in given]
+    judge = gate.judge_of(table)
+    spelled = canonical_keys(gate.db, judge.layout, keys)
     return settle(gate, judge, spelled, required(note, "note"))
 
 

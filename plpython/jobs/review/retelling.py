@@ -5,7 +5,7 @@ no factor is applied again. A copied outcome supersedes its original and enters 
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import starmap
 from typing import Any, NamedTuple
 
@@ -56,7 +56,7 @@ class Retelling:
     def __init__(self, gate: Gate, judge: Judge, moved: Callable[[Key], Key]) -> None:
         self._gate, self._judge, self._moved = gate, judge, moved
         self.copies: dict[int, int] = {}  # by the id of each original
-        self._ids = self._new_ids()
+        self._ids = lineage.new_ids(judge.db, _IDS_AT_ONCE)
         self._events: dict[int, _Draft] = {}
         self._claims: list[tuple[_Draft, Row]] = []
         self._texts: dict[int, dict[str, str]] = {}  # of each original's members
@@ -201,8 +201,3 @@ class Retelling:
         if "columns" in body:
             members["columns"] = moved(body["columns"])
         return members
-
-    def _new_ids(self) -> Iterator[int]:
-        select = f"SELECT ARRAY(SELECT {lineage.NEXT_ID} FROM generate_series(1, {_IDS_AT_ONCE}))"
-        while True:
-            yield from self._judge.db.scalar(select)

@@ -50,7 +50,7 @@ def let_stand(judge: Judge, claims: list[tuple[Link, Claim]]) -> None:
         if found.get(link.key) == []:
             key = tuple(identities[link.key][name] for name in layout.table.key)
             own = judge.contender(key, layout.seats(identities[link.key]), claim)
-            waiting |= dict.fromkeys(own.seats, waiting_claim(own, claim.context))
+            waiting |= dict.fromkeys(own.seats, waiting_claim(own))
     seats.write(judge.db, judge.name, waiting)
 
 
