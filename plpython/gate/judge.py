@@ -1,6 +1,7 @@
 """Puts one table's claims to the rules of one epoch. It writes nothing."""
 
 import re
+from operator import itemgetter
 from time import time
 from typing import Any
 
@@ -36,10 +37,13 @@ class Judge:
         self._roles = {name: m.roles for name, m in rules.policy.matchers.items() if m.roles}
         self._has_raw_json = layout.columns[self.column["evidence"]].type == "json"
         self._identity, self._is_symmetric = layout.table.identity, layout.table.symmetric
-        self._limits = rules.policy.gate
+        self._max_age = float(rules.policy.gate.max_claim_age)
         self._keeps_best = layout.table.keep == "best"
         self._reviewed, self._flag = self.column["last_reviewed"], self.column["requires_review"]
         self._hold = self.column["link_hold"]
+        # Where _row_errors checks no more, a timely row with these columns has no errors.
+        self._required = itemgetter(self._flag, *self._identity)
+        self._checks_more = bool(self._is_symmetric or self._roles or self._has_raw_json)
         # Keys and weights vary without end, but verdicts repeat.
         self._verdicts: dict[tuple[Any, ...], tuple[Verdict, Row]] = {}
 
@@ -56,22 +60,13 @@ class Judge:
 
         `row` gives what `claim` does not. Only a `writer`'s claim has its age and role checked.
         """
-        score, tier, evidence, method, matcher, context = claim
-        errors: list[str] = []
+        score, tier, _, method, matcher, context = claim
         reviewed = unix_seconds(row[self._reviewed])
-        if reviewed is None or not 0 <= now - reviewed <= self._limits.max_claim_age:
-            errors += age_errors(reviewed, now, self._limits if writer else None)
-        if type(row[self._flag]) is not bool:
-            errors += flag_errors(row[self._flag])
-        for name in self._identity:
-            if row[name] is None:
-                errors.append(wrong(name, None, "given, as part of the link's key"))
-        if self._is_symmetric and not errors and self.layout.joins_itself(self.db, row):
-            errors.append(f"{self.layout.table.ends[1][0]}: is the same record as the other end")
-        if writer and matcher in self._roles:
-            errors += writer.role_errors(matcher, self._roles[matcher])
-        if self._has_raw_json:
-            errors += self._jsonb_errors(evidence)
+        is_timely = reviewed is not None and 0.0 <= now - reviewed <= self._max_age
+        if is_timely and not self._checks_more and None not in self._required(row):
+            errors = []
+        else:
+            errors = self._row_errors(row, claim, now, writer)
 
         hold = row.get(self._hold)
         case = (score, tier, method in METHODS, matcher, context, weighing, stored, hold)
@@ -89,7 +84,7 @@ class Judge:
         self, row: Row, claim: Claim, writer: Writer | None = None, stored: Stored | None = None
     ) -> Decision:
         now = time()
-        weighing = self.rules.weighers[claim.matcher].weigh(claim.evidence, now)
+        weighing = self.rules.weighers.of(claim.matcher).weigh(claim.evidence, now)
         return Decision(row, claim, self.verdict(row, claim, weighing, stored, now, writer)[0], now)
 
     def reappraise(self, stored: Row) -> Decision:
@@ -140,6 +135,21 @@ class Judge:
                 if columns[self.column[field]] == value:
                     del columns[self.column[field]]
         return verdict, columns
+
+    def _row_errors(self, row: Row, claim: Claim, now: float, writer: Writer | None) -> list[str]:
+        limits = self.rules.policy.gate if writer else None
+        errors = age_errors(unix_seconds(row[self._reviewed]), now, limits)
+        errors += flag_errors(row[self._flag])
+        for name in self._identity:
+            if row[name] is None:
+                errors.append(wrong(name, None, "given, as part of the link's key"))
+        if self._is_symmetric and not errors and self.layout.joins_itself(self.db, row):
+            errors.append(f"{self.layout.table.ends[1][0]}: is the same record as the other end")
+        if writer and claim.matcher in self._roles:
+            errors += writer.role_errors(claim.matcher, self._roles[claim.matcher])
+        if self._has_raw_json:
+            errors += self._jsonb_errors(claim.evidence)
+        return errors
 
     def _jsonb_errors(self, evidence: str | None) -> list[str]:
         """A json column takes text that the lineage's readers could not cast to jsonb."""

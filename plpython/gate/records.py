@@ -3,7 +3,6 @@
 from functools import lru_cache
 from typing import Any
 
-from ..pg.backend import Row
 from ..pg.json_text import (
     evidence_json,
     json_member,
@@ -130,7 +129,3 @@ def claim_and_verdict(
         "stamp": judge.rows.stamp(verdict, *purpose),
     }
     return {name: value for name, value in members.items() if value is not None}
-
-
-def _key(judge: Judge, row: Row) -> str:
-    return to_json(judge.layout.key_of(judge.db, row))

@@ -49,7 +49,7 @@ class LinkRows:
         self._kept = [*self._claim_columns, *(column[field] for field in GATE_FIELDS)]
 
     def claim_of(self, row: Row) -> Claim:
-        return Claim(*self._claim(row))
+        return Claim._make(self._claim(row))
 
     def claimed(self, row: Row) -> Claim:
         """The raw claim behind a stored row."""
@@ -57,6 +57,11 @@ class LinkRows:
         if self.has_verdict(row):
             return Claim._make(self._claimed_pair(row) + claim[2:])
         return Claim._make(self._earlier.claimed_pair(row, claim[:2]) + claim[2:])
+
+    def carries(self, row: Row, claim: Claim, verdict: Verdict) -> bool:
+        """Whether the row has just that claim, with the verdict's score and tier."""
+        written: tuple[Any, ...] = self._claim(row)
+        return written == (verdict.score, verdict.tier, *claim[2:])
 
     def has_verdict(self, row: Row) -> bool:
         return row[self._stamp] not in (None, LEGACY)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from time import time
 
 from ..pg.backend import Row
-from ..rules.claims import age_errors, flag_errors, unix_seconds
+from ..rules.claims import Claim, age_errors, flag_errors, unix_seconds
 from ..rules.verdict import BLOCK, HOLD, KEEP, PASS, STAGE, Verdict
 from ..store import stored_links
 from ..store.layout import Key
@@ -73,7 +73,7 @@ class Statement:
             row, claim, weighing = found
         else:
             return self._without_claim(old, row, now)
-        weighing = weighing or table.rules.weighers[claim.matcher].weigh(claim.evidence, now)
+        weighing = weighing or table.rules.weighers.of(claim.matcher).weigh(claim.evidence, now)
 
         # Look up the link's history, and judge.
         stored = None if old is None else table.history(old, claim)
@@ -86,6 +86,8 @@ class Statement:
 
         # Act. The finish trigger logs what is stored; a refusal is logged here.
         if old is not None:
+            if verdict.action is PASS and not errand:
+                return self._renewed(old, row, claim, verdict, columns)
             return self.update(old, decision or Decision(row, claim, verdict, now), columns)
         if verdict.action is STAGE and table.layout.has_link(table.db, row):
             # A dropped row would never reach its upsert's update, which must hold the stored link.
@@ -121,13 +123,7 @@ class Statement:
                 self.errand.decisions.append(
                     decision._replace(known_false=True) if mark == KNOWN_FALSE else decision
                 )
-            repeats = rows.repeats(old, claim, verdict) and not (
-                old[column["requires_review"]]  # claiming a withdrawn link again is news
-                and claim.matcher in items.story_of(table, row).withdrawn
-            )
-            changes = rows.unchanged(old) if repeats else rows.next_version(old, columns)
-            changes[column["last_reviewed"]] = row[column["last_reviewed"]]
-            return changes
+            return self._renewed(old, row, claim, verdict, columns)
 
         self._refusals.forbid_cascade(table, old, decision, *purpose)
         if verdict.action is HOLD or verdict.reason == "disagreement":
@@ -135,10 +131,21 @@ class Statement:
         self._refusals.refuse(table, decision, *purpose)
         if decision.verdict.action is BLOCK:
             return None
-        changes = {column["requires_review"]: True} if decision.item else {}
+        changes: Row = {column["requires_review"]: True} if decision.item else {}
         if decision.verdict.action is not KEEP:
             changes[column["link_hold"]] = decision.item
         return rows.as_stored(old, changes)
+
+    def _renewed(self, old: Row, row: Row, claim: Claim, verdict: Verdict, columns: Row) -> Row:
+        """Stores a passing claim as the link's next version, unless it is no news."""
+        table, rows, reviewed = self.table, self.table.rows, self.table.column["last_reviewed"]
+        repeats = rows.repeats(old, claim, verdict) and not (
+            old[table.column["requires_review"]]  # claiming a withdrawn link again is news
+            and claim.matcher in items.story_of(table, row).withdrawn
+        )
+        changes = rows.unchanged(old) if repeats else rows.next_version(old, columns)
+        changes[reviewed] = row[reviewed]
+        return changes
 
     def finish(self) -> None:
         """Needs the owner's rights."""

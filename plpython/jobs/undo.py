@@ -140,7 +140,7 @@ class _Undoing:
     def _verdict_on(self, stored: Told) -> Verdict:
         rules, claim = self._judge.rules, stored.claim
         if _is_confirmation(stored):
-            return rules.confirmed(rules.weighers[claim.matcher].weigh(claim.evidence, time()))
+            return rules.confirmed(rules.weighers.of(claim.matcher).weigh(claim.evidence, time()))
         return vouched_for(rules.appraise(claim, time()))
 
     def _stage(self, link: Link, staged: Told | None) -> None:

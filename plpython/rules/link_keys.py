@@ -71,8 +71,11 @@ def spelling(value: str, type: str, pinned: bool = False) -> str:
 
 def key_sql(columns: Iterable[KeyColumn], row: str, pinned: bool = False) -> str:
     """SQL for the link_key of `row`. `pinned` says that the session has PINNED_SETTINGS."""
-    members = (
+    columns = list(columns)
+    members = ", ".join(
         f"{literal(name)}, {spelling(f'{row}.{quote(name)}', type, pinned)}"
         for name, type in columns
     )
-    return f"pg_catalog.jsonb_build_object({', '.join(members)})"
+    if {column.type for column in columns} == {"text"}:  # spares looking up each value's type
+        return f"pg_catalog.jsonb_object(ARRAY[{members}])"
+    return f"pg_catalog.jsonb_build_object({members})"

@@ -63,7 +63,7 @@ class Rules:
     def appraise(self, claim: Claim, now: float, errors: Sequence[str] = ()) -> Verdict:
         """The verdict on a new link. `errors` are those found in the rest of the row."""
         score, tier, evidence, method, matcher, context = claim
-        weighing = self.weighers[matcher].weigh(evidence, now)
+        weighing = self.weighers.of(matcher).weigh(evidence, now)
         errors = (*field_errors(score, tier, method, matcher, context), *weighing.errors, *errors)
         if errors:
             return Verdict(BLOCK, "invalid_fields", errors=errors)

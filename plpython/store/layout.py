@@ -1,6 +1,7 @@
 """A guarded table as the catalogue has it, and the SQL that addresses its links."""
 
 import json
+import sys
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from hashlib import sha256
@@ -195,7 +196,7 @@ def finisher_of(table: str) -> str:
 
 
 def read_columns(db: Backend, oid: int) -> dict[str, Column]:
-    return {row["name"]: Column(**row) for row in db.query(_COLUMNS_SQL, oid)}
+    return {sys.intern(row["name"]): Column(**row) for row in db.query(_COLUMNS_SQL, oid)}
 
 
 def name_of(db: Backend, table: str | None) -> str:

@@ -8,5 +8,5 @@ SELECT nextval('linkgate.event_ids'), micros, 'application', @table@, @key@, con
     '","claimed_score":', link.@claimed_score@, ',"claimed_tier":"', link.@claimed_tier@,
     '","score":', link.@confidence_score@, ',"tier":"', link.@confidence_tier@,
     '","level":"', link.@evidence_level@, '","stamp":', link.@link_stamp@,
-    ',' || who || ',"evidence":', link.@evidence@::jsonb, '}')
+    before_evidence, link.@evidence@::jsonb, '}')
 FROM link

@@ -7,6 +7,7 @@ DECLARE
     run constant record := linkgate._finish(TG_ARGV[0]);
     micros constant bigint := run.micros;
     who constant text := run.who;
+    before_evidence constant text := ',' || who || ',"evidence":';
     old_versions bigint[];
     looks bigint;
 BEGIN

@@ -11,7 +11,7 @@ CREATE TRIGGER "~linkgate_judge" BEFORE INSERT OR UPDATE ON @relation@
 FOR EACH ROW EXECUTE FUNCTION linkgate._judge(@table@);
 
 CREATE TRIGGER "~linkgate_settle" BEFORE INSERT OR UPDATE ON @relation@
-FOR EACH ROW WHEN (NEW.@link_stamp@ ^@ '{') EXECUTE FUNCTION linkgate._settle(@stamp_column@);
+FOR EACH ROW WHEN (NEW.@link_stamp@ ~~ '{%') EXECUTE FUNCTION linkgate._settle(@stamp_column@);
 
 CREATE TRIGGER "~linkgate_inserted" AFTER INSERT ON @relation@
 REFERENCING NEW TABLE AS new_links

@@ -122,7 +122,7 @@ class Offers:
             if purpose == "confirmed":
                 contender = judge.contender(self._key, self.seats, own)
                 verdict = judge.rules.confirmed(
-                    judge.rules.weighers[own.matcher].weigh(own.evidence, now)
+                    judge.rules.weighers.of(own.matcher).weigh(own.evidence, now)
                 )
                 return [Offer(own, verdict, None, contender._replace(stored=True, confirmed=True))]
             if own.matcher not in story.withdrawn or _was_kept(story):

@@ -179,7 +179,7 @@ def _confirm(
         edits.clear(link)
     else:
         verdict = judge.rules.confirmed(
-            judge.rules.weighers[claim.matcher].weigh(claim.evidence, time())
+            judge.rules.weighers.of(claim.matcher).weigh(claim.evidence, time())
         )
         score, tier = verdict.score, verdict.tier
     edits.log(link, "confirm", {"displaced": displaced} if displaced else {})
@@ -208,7 +208,7 @@ def _checked_claim(judge: Judge, link: Link, best: tuple[Link, Told] | None) -> 
         "source": "direct_observation",
         "observed_at": datetime.now(timezone.utc).isoformat(timespec="seconds"),
     }
-    weigher = judge.rules.weighers[claim.matcher]
+    weigher = judge.rules.weighers.of(claim.matcher)
     errors = [
         *field_errors(100, VERIFIED, *claim[3:]),
         *weigher.weigh(claim.evidence, time()).errors,

@@ -3,19 +3,18 @@
 import json
 import re
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..names import describe
 from ..policy import Policy
 from ..policy.keys import LEVELS
-from .analysis import Analysis, profile
+from .analysis import Analysis, Profiles
 from .levels import ACTIONS
 from .reader import InvalidEvidence
 from .report import report, report_on_invalid
 
-_CACHED_PROFILES = 4096
-_LONGEST_CACHED = 8192  # so that the names in the cache stay small
+_CACHED_PAIRS = 4096
 
 # Signals with only a name and a positive weight, as jsonb prints them. Two names are captured.
 _BARE_SIGNAL = r'\{"weight": (?:0\.0{0,9}[1-9]\d*|[1-9]\d{0,9}(?:\.\d+|)), "signal_name": "%s"\}'
@@ -46,7 +45,7 @@ class Weighing(NamedTuple):
 _VALID = [(Weighing(level, False), Weighing(level, True)) for level in LEVELS]
 
 
-class Weighers(dict[object, "Weigher"]):
+class Weighers:
     """Each matcher's Weigher, by its name. They differ in the level of a signal with no source."""
 
     def __init__(self, policy: Policy) -> None:
@@ -56,13 +55,10 @@ class Weighers(dict[object, "Weigher"]):
         }
         self._policy = policy
         self._usual = by_level[policy.evidence.unsourced]
-        self.update({name: by_level[policy.unsourced_of(name)] for name in policy.matchers})
-        self[None] = self._usual
+        self._own = {name: by_level[policy.unsourced_of(name)] for name in policy.matchers}
 
-    def __missing__(self, matcher: object) -> "Weigher":
-        if len(self) < _CACHED_PROFILES:
-            self[matcher] = self._usual
-        return self._usual
+    def of(self, matcher: Any) -> "Weigher":
+        return self._own.get(matcher, self._usual)
 
     def assessment(
         self,
@@ -74,22 +70,22 @@ class Weighers(dict[object, "Weigher"]):
     ) -> dict[str, Any]:
         """With no `stakes`, those of the matcher's class, which the answer then names."""
         own = {"stakes": self._policy.class_of(matcher).stakes} if stakes is None else {}
-        return self[matcher].assessment(text, now, own.get("stakes", stakes or ""), score) | own
+        stakes = own.get("stakes", stakes or "")
+        return self.of(matcher).assessment(text, now, stakes, score) | own
 
 
 class Weigher:
     """`text` is the evidence column's text, or None for NULL. `now` is Unix seconds."""
 
     def __init__(self, policy: Policy) -> None:
-        self._policy = policy
-        self._profile = partial(profile, policy)
-        self._cached_profile = lru_cache(_CACHED_PROFILES)(self._profile)
-        self._cached_pair = lru_cache(_CACHED_PROFILES)(self._weigh_pair)
+        self._profiles = Profiles(policy)
+        self._cached_pair = lru_cache(_CACHED_PAIRS)(self._weigh_pair)
 
     def weigh(self, text: str | None, now: float) -> Weighing:
         # Bare signals share one level, so once two corroborate a link, the rest change nothing.
-        if text and (bare := _match_bare(text)):
-            weighing = self._cached_pair(bare.groups())
+        # The search for a negative weight is many times quicker than a match that fails on it.
+        if text and ": -" not in text and (bare := _match_bare(text)):
+            weighing = self._cached_pair(bare[1], bare[2])
             if weighing.corroborated:
                 return weighing
         return self._analyse(text, now)[0]
@@ -104,17 +100,14 @@ class Weigher:
             return verdict | report_on_invalid(weighing.errors)
         return verdict | report(analysis, stakes, claimed_score)
 
-    def _weigh_pair(self, names: tuple[str, ...]) -> Weighing:
+    def _weigh_pair(self, *names: str) -> Weighing:
         return self._analyse(json.dumps([{"signal_name": n, "weight": 1} for n in names]), 0)[0]
 
     def _analyse(self, text: str | None, now: float) -> tuple[Weighing, Analysis | None]:
-        is_short = text and len(text) <= _LONGEST_CACHED
         try:
-            analysis = Analysis(
-                text, now, self._policy, self._cached_profile if is_short else self._profile
-            )
+            analysis = Analysis(text, now, self._profiles)
         except InvalidEvidence as invalid:
             return Weighing("unknown", False, errors=tuple(invalid.errors)), None
-        if not analysis.profiles:
+        if not analysis.read:
             return Weighing("unknown", False, empty=True), analysis
         return _VALID[analysis.level][analysis.corroborated], analysis

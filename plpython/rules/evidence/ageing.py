@@ -22,7 +22,7 @@ class Ageing:
         self, evidence: str, matcher: str | None, tier: str, level: str, now: float
     ) -> dict[str, Any] | None:
         """What a link stored with `tier` and `level` earns now. None if age has cost it nothing."""
-        weigher, ageless_weigher = self._weighers[matcher], self._ageless[matcher]
+        weigher, ageless_weigher = self._weighers.of(matcher), self._ageless.of(matcher)
         today, ageless = weigher.weigh(evidence, now), ageless_weigher.weigh(evidence, now)
         stakes = self._policy.class_of(matcher).stakes
         # A reviewer may have accepted the stored level, so only a fall from it counts.

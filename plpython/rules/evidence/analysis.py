@@ -1,9 +1,8 @@
 """The one evaluator of evidence. It keeps its working, which a report puts into words."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from math import inf
+from math import isfinite
 from typing import Any
 
 from ..policy import Policy
@@ -32,11 +31,10 @@ from .reader import (
 )
 
 _NO_TIES: frozenset[str] = frozenset()
-# The arguments of read_signal. The last three stay out of the cache, to which true would be 1.
-_LASTING_FIELDS = (
-    "signal_name", "source", "origin", "derived_from", "inference_steps", "compacted",
-)  # fmt: skip
-_RARE_FIELDS = frozenset(_LASTING_FIELDS[3:])
+# Past its name, the arguments of read_signal. The rare ones are never cached: true would be 1.
+_FIELDS = ("source", "origin", "derived_from", "inference_steps", "compacted")
+_RARE_FIELDS = frozenset(_FIELDS[2:])
+_CACHED_PROFILES, _LONGEST_CACHED = 4096, 400
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,75 +46,86 @@ class Profile:
     ties: frozenset[str]
 
 
-def profile(policy: Policy, *fields: Any) -> Profile:
-    signal = read_signal(*fields)
-    levels = tuple(grade(signal, age, policy).level for age in range(STALE + 1))
-    return Profile(signal, levels, ties_of(signal, policy))
+class Profiles:
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.known: dict[object, Profile] = {}
+
+    def read(self, item: dict[str, Any], key: object) -> Profile:
+        """Raises ValueError. With a `key`, the profile becomes known under it."""
+        signal = read_signal(item["signal_name"], *map(item.get, _FIELDS))
+        levels = tuple(grade(signal, age, self.policy).level for age in range(STALE + 1))
+        profile = Profile(signal, levels, ties_of(signal, self.policy))
+        if key and len(repr(key)) <= _LONGEST_CACHED:
+            if len(self.known) >= _CACHED_PROFILES:
+                self.known.clear()
+            self.known[key] = profile
+        return profile
 
 
 class Analysis:
     """Signals are known by their position. Raises InvalidEvidence."""
 
-    def __init__(
-        self, text: str | None, now: float, policy: Policy, profile_of: Callable[..., Profile]
-    ) -> None:
+    def __init__(self, text: str | None, now: float, profiles: Profiles) -> None:
+        items, policy, known = read_items(text), profiles.policy, profiles.known
         self.policy, self._text = policy, text or ""
-        self.ages: dict[int, int] = {}  # the age class of each dated signal
-        levels: list[int] = []
-        profiles, weights, derived = [], [], False
-        support, against = [0.0] * len(LEVELS), 0.0
+        self.read: list[tuple[Profile, float, int | None]] = []  # with weight and age class
+        support, against, derived = [0.0] * len(LEVELS), 0.0, False
         # Taking signals as they come is usually enough, and spares the search for a selection.
         missing, taken = policy.gate.min_independent_signals, _NO_TIES
-        items = read_items(text)
         try:
             if not fits_jsonb(self._text):
                 raise ValueError
             for item in items:
-                weight, age = item["weight"], UNDATED
-                if type(weight) is not float or not -inf < weight < inf:
+                key, weight, age = item["signal_name"], item["weight"], None
+                if type(weight) is not float or not isfinite(weight):
                     raise ValueError
-                if len(item) == 2:
-                    own = profile_of(item["signal_name"])
-                else:
-                    if _RARE_FIELDS.isdisjoint(item):
-                        own = profile_of(
-                            item["signal_name"], item.get("source"), item.get("origin")
-                        )
-                    else:
-                        own = profile(policy, *map(item.get, _LASTING_FIELDS))
-                        derived = derived or bool(own.signal.premises)
+                if len(item) == 3 and "source" in item:
+                    key = (key, item["source"])
+                elif len(item) > 2:
+                    is_usual = _RARE_FIELDS.isdisjoint(item)
+                    key = (key, item.get("source"), item.get("origin")) if is_usual else None
+                    derived = derived or bool(item.get("derived_from"))
                     if (observed_at := item.get("observed_at")) is not None:
-                        age = self.ages[len(levels)] = self._age(observed_at, now)
-                level = own.levels[age]
-                profiles.append(own)
-                weights.append(weight)
-                levels.append(level)
+                        seconds = now - seconds_since_epoch(observed_at)
+                        if seconds < -policy.gate.max_clock_skew:
+                            raise ValueError
+                        age = age_class(seconds, policy.evidence)
+                own = known.get(key) or profiles.read(item, key)
+                self.read.append((own, weight, age))
                 if weight <= 0.0:
                     against -= weight
                     continue
+                level = own.levels[UNDATED if age is None else age]
                 support[level] += weight
                 if missing and level >= MODERATE and taken.isdisjoint(own.ties):
-                    missing -= 1
-                    taken |= own.ties
+                    missing, taken = missing - 1, taken | own.ties if taken else own.ties
         except (KeyError, TypeError, ValueError):
             raise invalid_evidence(self._text, items, now, policy.gate.max_clock_skew) from None
-        self.profiles, self.weights, self.levels = profiles, weights, levels
 
-        if derived:  # an inference's level rests on the others'
-            self.levels = [graded.level for graded in self.grades]
+        # An inference's level rests on the others', so the sums above cannot judge it.
         self.corroborated = not (derived or missing) or self.selection.enough
         rough = None if derived else link_level(support, against)
         self.level = self.balance().level if rough is None else rough
 
-    def _age(self, observed_at: object, now: float) -> int:
-        seconds = now - seconds_since_epoch(observed_at)
-        if seconds < -self.policy.gate.max_clock_skew:
-            raise ValueError
-        return age_class(seconds, self.policy.evidence)
+    @cached_property
+    def weights(self) -> list[float]:
+        return [weight for _, weight, _ in self.read]
+
+    @cached_property
+    def ages(self) -> dict[int, int]:
+        """The age class of each dated signal."""
+        return {at: age for at, (_, _, age) in enumerate(self.read) if age is not None}
+
+    @cached_property
+    def levels(self) -> list[int]:
+        if any(signal.premises for signal in self.signals):
+            return [graded.level for graded in self.grades]
+        return [own.levels[UNDATED if age is None else age] for own, _, age in self.read]
 
     @cached_property
     def signals(self) -> list[Signal]:
-        return [each.signal for each in self.profiles]
+        return [own.signal for own, _, _ in self.read]
 
     @cached_property
     def grades(self) -> list[Grade]:
@@ -131,7 +140,7 @@ class Analysis:
 
     @cached_property
     def conflicts(self) -> list[int]:
-        return conflicts_of(self.signals, [each.ties for each in self.profiles])
+        return conflicts_of(self.signals, [own.ties for own, _, _ in self.read])
 
     @cached_property
     def selection(self) -> Selection:

@@ -66,7 +66,10 @@ def read_items(text: str | None) -> list[Any]:
     if len(text) > _WITHIN_LIMITS or text.count("[") + text.count("{") > MAX_DEPTH:
         _check_limits(text)
     try:
-        items = _DECODER.decode(text)
+        # Unlike decode, this does not search both ends for spaces, which jsonb never prints.
+        items, end = _DECODER.raw_decode(text) if text[:1] == "[" else (None, None)
+        if end != len(text):
+            items = _DECODER.decode(text)
     except ValueError as error:
         raise InvalidEvidence(f"evidence: is not JSON ({error})") from None
     if type(items) is not list:
@@ -87,7 +90,7 @@ def total_weight(text: str) -> float:
 
 def fits_jsonb(text: str) -> bool:
     """A `json` column accepts escapes that the lineage could not hold."""
-    if "\\u" in text:
+    if "\\" in text:
         escapes = _SURROGATE_PAIR.sub("", text.replace("\\\\", "_"))
         if _UNSTORABLE_ESCAPE.search(escapes):
             return False

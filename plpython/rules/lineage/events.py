@@ -5,9 +5,8 @@ from hashlib import sha256
 
 # Entries are hashed as RFC 6962 leaves, so an event's hash is its leaf in the Merkle tree.
 HASH_SQL = (
-    "sha256(decode('00', 'hex') || convert_to("
-    "concat(id, chr(10), micros, chr(10), kind, chr(10), link_table, chr(10), link_key, chr(10),"
-    " body), 'UTF8'))"
+    "sha256(decode('00', 'hex') || convert_to(concat_ws(chr(10),"
+    " id, micros, kind, coalesce(link_table, ''), coalesce(link_key::text, ''), body), 'UTF8'))"
 )
 
 

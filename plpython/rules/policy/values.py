@@ -3,6 +3,7 @@
 import base64
 import math
 import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -157,7 +158,7 @@ def _read_name(value: object) -> str:
 def _read_identifier(value: object) -> str:
     name = _text(value)
     _require(0 < len(name.encode()) <= MAX_IDENTIFIER_BYTES)
-    return name
+    return sys.intern(name)  # as PL/Python's keys for a row are, so that lookups compare no text
 
 
 def _read_public_key(value: object) -> bytes:
