@@ -1,9 +1,6 @@
 """A link is known false while its latest outcome is a failure that no reviewer has settled."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from .calibration.outcomes import outcome_now
+from .calibration.outcomes import Members, outcome_now
 from .policy import Policy
 
 FAILED_OUTCOME = "failed_outcome"  # the reason of its review item
@@ -13,14 +10,14 @@ class Falsity:
     """Takes one link's events in id order."""
 
     def __init__(self) -> None:
-        self._outcomes: dict[str | None, tuple[int, Mapping[str, Any]]] = {}  # by matcher
+        self._outcomes: dict[str | None, tuple[int, Members]] = {}  # by matcher
         self._shown: set[int] = set()
         self._settled = False
 
-    def add(self, id: int, kind: str, body: Mapping[str, Any]) -> None:
+    def add(self, id: int, kind: str, body: Members) -> None:
         if kind == "outcome":
-            if self._outcomes.get(None, (0, {}))[1].get("claimed_score") is None:
-                self._outcomes.pop(None, None)  # it paired with no claim, and this comes after it
+            if None in self._outcomes and self._outcomes[None][1].get("claimed_score") is None:
+                del self._outcomes[None]  # it paired with no claim, and this comes after it
             self._outcomes[body.get("matcher")], self._settled = (id, body), False
         elif kind == "finding":
             self._outcomes, self._settled = {None: (id, body)}, False

@@ -72,8 +72,8 @@ def export_lineage(
     """Write all that `verify_file` needs, and count the events, audit rows and seals."""
     counts: Counter[type] = Counter()
 
-    def counting() -> Iterator[Record]:
-        for record in with_progress(tables.records(connection), advance):
+    def counting(records: Iterable[Record]) -> Iterator[Record]:
+        for record in with_progress(records, advance):
             counts[type(record)] += 1
             yield record
 
@@ -83,7 +83,8 @@ def export_lineage(
             "exported_at": datetime.now(UTC),
             "linkgate": this_release(),
         }
-        write_records(out, counting(), about)
+        with tables.records(connection) as records:
+            write_records(out, counting(records), about)
     return {name: counts[kind] for kind, name in _COUNTED.items()}
 
 

@@ -1,9 +1,9 @@
 """One read-only view of a database, in which no setting changes what is read."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, contextmanager
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 from psycopg import RawCursor, errors
 from psycopg.pq import TransactionStatus
@@ -23,6 +23,7 @@ _SETTINGS = {
     "idle_in_transaction_session_timeout": "0",
 }
 _ROWS_AT_ONCE = 1000
+_ROWS_AHEAD = 200  # few enough to wait in the socket
 _cursor_numbers = count()
 
 
@@ -62,6 +63,12 @@ def stream(connection: Connection, query: str) -> Iterator[Any]:
         cursor.execute(query.encode())
         while rows := cursor.fetchmany(_ROWS_AT_ONCE):
             yield from rows
+
+
+def read_ahead(connection: Connection, query: str) -> closing[Generator[Any, None, None]]:
+    """As stream, but the server works while the rows are used. It is busy until this is closed."""
+    rows = connection.cursor().stream(query.encode(), size=_ROWS_AHEAD)
+    return closing(cast(Generator[Any, None, None], rows))
 
 
 def sealed_tree(connection: Connection) -> tuple[int, bytes]:

@@ -119,8 +119,11 @@ def _verify_snapshot(
             with connection.transaction():
                 with progress("Stored links", None) as advance:
                     stored.read_links(connection, log.rows, extent, findings, advance, last_try)
-                with progress("Events", None if since else _estimate(connection)) as advance:
-                    log.read(tables.records(connection, extent.size, extent.events), advance)
+                with (
+                    progress("Events", None if since else _estimate(connection)) as advance,
+                    tables.records(connection, extent.size, extent.events) as records,
+                ):
+                    log.read(records, advance)
         except (errors.CharacterNotInRepertoire, errors.UntranslatableCharacter):
             message = f"the log holds text that is not Unicode, after event {log.last_id}"
             findings.add("hash", message)

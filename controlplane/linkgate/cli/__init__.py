@@ -1,5 +1,6 @@
 """The `linkgate` command. Each module in `commands/` is the subcommand of that name."""
 
+import gc
 import importlib
 import io
 import pkgutil
@@ -15,6 +16,9 @@ from linkgate.cli.sections import SECTIONS
 from linkgate.database import explain_error
 from linkgate.errors import LinkgateError
 
+# A batch holds many objects at once, which Python would search for cycles again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 
 class _Commands(click.Group):
     """Imports a subcommand only when it runs, and reports failures without a traceback."""
@@ -24,6 +28,7 @@ class _Commands(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
                 stream.reconfigure(encoding="utf-8", errors=stream.errors, newline="\n")
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         # On Windows, Click would expand *, ~ and $NAME even in a quoted note or key.
         return super().main(*args, **{"windows_expand_args": False, **kwargs})
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ..names import normalise
 from ..policy import Policy
@@ -11,6 +11,12 @@ from .pairs import NO_WINNER
 
 # What a pair says of its claim. A correction keeps these, and so stays in its band.
 CLAIM_MEMBERS = ("claim", "matcher", "context", "claimed_score", "score", "trial", *NO_WINNER)
+
+
+class Members(Protocol):
+    """An event's body."""
+
+    def get(self, name: str, /) -> Any: ...
 
 
 class Recorded(NamedTuple):
@@ -45,9 +51,9 @@ def pair_body(previous: Recorded | None, claim: Mapping[str, Any]) -> dict[str, 
     return body
 
 
-def outcome_now(policy: Policy, body: Mapping[str, Any]) -> str:
+def outcome_now(policy: Policy, body: Members) -> str:
     """What an outcome event's word means under this policy."""
-    return policy.outcome_of(body.get("word", "")) or str(body["outcome"])
+    return policy.outcome_of(body.get("word") or "") or str(body.get("outcome"))
 
 
 def changes(policy: Policy, previous: Recorded | None, outcome: str) -> bool:

@@ -17,7 +17,7 @@ NO_WINNER = ("outranked", "tied")  # a factor says how often a matcher's winners
 
 
 def is_of_a_winner(body: Mapping[str, Any]) -> bool:
-    return body.keys().isdisjoint(NO_WINNER) or not any(body.get(m) is True for m in NO_WINNER)
+    return body.get("outranked") is not True and body.get("tied") is not True
 
 
 class Pair(NamedTuple):
@@ -35,10 +35,12 @@ class Pair(NamedTuple):
 
     @classmethod
     def of(cls, id: int, micros: int, hash: bytes, body: Mapping[str, Any]) -> "Pair":
-        claim = (body.get("matcher"), body.get("context"), body["claimed_score"])
-        result = (body["outcome"], _normalised(body.get("word", "")))
-        place = (body.get("supersedes"), body.get("corrects"))
-        return cls(id, micros, hash, *claim, *result, *place, is_of_a_winner(body))
+        get = body.get
+        return cls(
+            id, micros, hash, get("matcher"), get("context"), body["claimed_score"],
+            body["outcome"], _normalised(get("word", "")),
+            get("supersedes"), get("corrects"), is_of_a_winner(body),
+        )  # fmt: skip
 
     @property
     def place(self) -> int:
@@ -98,8 +100,10 @@ class History:
         As many uncounted pairs keep their places, in case they are corrected.
         """
         for pairs in (self.seen, self.fresh):
-            known = [pair.id for pair in pairs if pair.halves(policy) is not None]
-            unknown = [pair.id for pair in pairs if pair.halves(policy) is None]
+            known: list[int] = []
+            unknown: list[int] = []
+            for pair in pairs:
+                (unknown if pair.halves(policy) is None else known).append(pair.id)
             old = {*unknown[: -2 * size], *(known[: -2 * size] if pairs is self.seen else ())}
             if old:
                 pairs[:] = [pair for pair in pairs if pair.id not in old]

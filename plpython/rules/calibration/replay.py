@@ -1,6 +1,7 @@
 """Runs calibration again from the lineage alone, and says where the record differs."""
 
 import json
+import marshal
 from collections import deque
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
@@ -28,10 +29,10 @@ Body = Mapping[str, Any]
 class Replay:
     """Feed it every event of KINDS in id order, then call `finish`.
 
-    `store` holds what grows with the log, as text under text keys. It is never iterated.
+    `store` holds what grows with the log, as bytes under text keys. It is never iterated.
     """
 
-    def __init__(self, store: MutableMapping[str, str] | None = None) -> None:
+    def __init__(self, store: MutableMapping[str, bytes] | None = None) -> None:
         self.policy: Policy | None = None
         self.heads: dict[BandKey, int] = {}  # what linkgate.factor_heads should hold
         self._store = {} if store is None else store
@@ -164,8 +165,8 @@ class Replay:
         return problems
 
     def _previous(self, link: str) -> Recorded | None:
-        text = self._store.get(link)
-        return None if text is None else Recorded(*json.loads(text))
+        packed = self._store.get(link)
+        return None if packed is None else Recorded(*marshal.loads(packed))
 
     def _outcome(
         self, id: int, micros: int, table: str | None, key: str | None, body: Body, hash: bytes
@@ -183,12 +184,12 @@ class Replay:
                 problems = [f"{name} is not the next pair of a signed bundle"]
         else:
             link = link_digest(table, key, pair.matcher)
-            self._store[f"link of {id}"] = link
+            self._store[f"link of {id}"] = link.encode()
             if "moved" in body:
                 return self._moved(id, link, body)
             ties = {member: body[member] for member in _PAIR_MEMBERS if member in body}
             problems = _differences(name, ties, pair_body(self._previous(link), body))
-        self._store[link] = json.dumps([id, body])
+        self._store[link] = marshal.dumps((id, dict(body)))
         self._waiting.add(pair, body["xid"])
         return problems
 
@@ -204,8 +205,8 @@ class Replay:
 
     def _moved(self, id: int, link: str, body: Body) -> list[str]:
         """A rekey's copy of a pair says nothing new, and waits for no intake."""
-        self._store[link] = json.dumps([id, body])
-        original = self._previous(self._store[f"link of {body['moved']}"])
+        self._store[link] = marshal.dumps((id, dict(body)))
+        original = self._previous(self._store[f"link of {body['moved']}"].decode())
         if original is None:
             return [f"outcome event {id} repeats no earlier pair"]
         wanted = {**original.body, **pair_body(original, body), "moved": original.id}

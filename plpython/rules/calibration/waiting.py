@@ -1,6 +1,6 @@
 """The pairs that a replay has read, and that no intake has reached yet."""
 
-import json
+import marshal
 from collections import deque
 from collections.abc import Iterator, MutableMapping
 
@@ -12,7 +12,7 @@ _IN_A_PAGE = 2000
 class Waiting:
     """A queue of pairs with their xids. All but its first and last page are kept in `store`."""
 
-    def __init__(self, store: MutableMapping[str, str]) -> None:
+    def __init__(self, store: MutableMapping[str, bytes]) -> None:
         self._store = store
         self._first: deque[tuple[Pair, int]] = deque()
         self._last: list[tuple[Pair, int]] = []
@@ -21,8 +21,8 @@ class Waiting:
     def add(self, pair: Pair, xid: int) -> None:
         self._last.append((pair, xid))
         if len(self._last) == _IN_A_PAGE:
-            page = [(xid, p[0], p[1], p[2].hex(), *p[3:]) for p, xid in self._last]
-            self._store[f"waiting {self._written}"] = json.dumps(page)
+            page = [(tuple(pair), xid) for pair, xid in self._last]
+            self._store[f"waiting {self._written}"] = marshal.dumps(page)
             self._last, self._written = [], self._written + 1
 
     def take(self, last_id: int) -> Iterator[tuple[Pair, int]]:
@@ -33,10 +33,7 @@ class Waiting:
         if self._read == self._written:
             self._first, self._last = deque(self._last), []
         else:
-            page = json.loads(self._store.pop(f"waiting {self._read}"))
-            self._first = deque(
-                (Pair(id, micros, bytes.fromhex(hash), *rest), xid)
-                for xid, id, micros, hash, *rest in page
-            )
+            page = marshal.loads(self._store.pop(f"waiting {self._read}"))
+            self._first = deque([(Pair._make(pair), xid) for pair, xid in page])
             self._read += 1
         return bool(self._first)

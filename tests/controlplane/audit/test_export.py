@@ -9,6 +9,7 @@ import pytest
 from linkgate.audit import export
 from linkgate.audit.checkpoints import write_checkpoint
 from linkgate.audit.export import export_lineage, export_sssom
+from linkgate.audit.snapshot import read_ahead
 from linkgate.audit.verify import verify, verify_file
 from linkgate.errors import BadInput
 from tests.support.links import TABLE, claim, insert
@@ -90,12 +91,25 @@ def test_the_command_writes_whole_files_only(db, cli, tmp_path, monkeypatch):
     assert gzip.decompress(before).split(b"\n")[1:] == cli("export").stdout_bytes.split(b"\n")[1:]
 
     def lose_the_connection(connection):
-        yield from connection.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+        return read_ahead(connection, "SELECT pg_terminate_backend(pg_backend_pid())")
 
     monkeypatch.setattr(export.tables, "records", lose_the_connection)
     assert cli("export", path).exit_code == 3
     assert cli("export", tmp_path / "no" / "folder").exit_code == 2
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
+
+
+def test_a_full_disk_in_the_middle_of_the_log_leaves_the_connection_usable(db):
+    class Filling(io.BytesIO):
+        def write(self, data):
+            if self.tell() > 100_000:
+                raise OSError("no space left")
+            return super().write(data)
+
+    insert(db, *(claim(n) for n in range(3000)))
+    with pytest.raises(OSError, match="no space left"):
+        export_lineage(db, Filling())
+    assert export_lineage(db, io.BytesIO())["events"] > 3000
 
 
 def test_audit_rows_as_csv_hold_no_formula(db, cli, tmp_path):

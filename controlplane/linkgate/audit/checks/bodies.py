@@ -2,6 +2,7 @@
 so no number in it is too large."""
 
 from functools import lru_cache
+from typing import Any
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
@@ -98,6 +99,10 @@ class LinkBody(Judged, gc=False):
     supersedes: Int8 | None = None
     to: Key | None = None
     was: str | None = None
+
+    def get(self, name: str, /) -> Any:
+        """For the rules, which read a body as a dict."""
+        return getattr(self, name)
 
 
 read_link_body = Decoder(LinkBody).decode

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from msgspec.structs import asdict
-
 from linkgate.audit.checks.bodies import LegacyClaim, parts_of
 from linkgate.audit.checks.facts import Fact
 from linkgate.plpython.rules.known_false import Falsity
@@ -82,7 +80,7 @@ class History:
         """What is wrong with this event, if anything."""
         id, kind, body = fact.id, fact.kind, fact.body
         if kind in _OF_FALSITY:
-            self.falsity.add(id, kind, asdict(body))
+            self.falsity.add(id, kind, body)
             if kind == "review" and body.action in ("retract", "reinstate"):
                 self.retraction = id if body.action == "retract" else None
         if self._guard_event is None or id < self._guard_event:

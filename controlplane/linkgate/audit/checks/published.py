@@ -65,7 +65,7 @@ def _published(facts: list[Fact], guard: int, policy: Policy) -> Published | Non
     for fact in facts:
         kind, version = _kind(fact), fact.body.version or 0
         if kind not in ("application", "legacy"):
-            falsity.add(fact.id, kind, msgspec.structs.asdict(fact.body))
+            falsity.add(fact.id, kind, fact.body)
         elif fact.id > guard and version >= highest:
             highest = version
             link = Published(fact.id, fact.key, fact.body.tier) if kind == "application" else None

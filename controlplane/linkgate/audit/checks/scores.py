@@ -19,7 +19,7 @@ from linkgate.audit.checks.bodies import (
     read_stamp,
 )
 from linkgate.audit.checks.problems import Findings
-from linkgate.audit.checks.scratch import Buckets, Scratch, Spool, TextStore
+from linkgate.audit.checks.scratch import Buckets, Scratch, Spool, Store
 from linkgate.audit.records import Event
 from linkgate.lifecycle.releases import is_later
 from linkgate.plpython.rules.calibration.replay import Replay
@@ -64,7 +64,7 @@ class ScoreCheck:
         self._related = Spool(scratch, "related", "id INTEGER PRIMARY KEY")
         self._seen: set[tuple[Any, ...]] = set()
         self._policy_version: object = None
-        self.replay = Replay(TextStore(scratch, "replay"))
+        self.replay = Replay(Store(scratch, "replay"))
         self.epoch = 0
         self.scores = self.factors = 0
 

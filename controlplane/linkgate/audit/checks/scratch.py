@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, MutableMapping
 from typing import Any, Generic, TypeVar
 from zlib import crc32
 
-from msgspec import msgpack
+from msgspec import Raw, msgpack
 
 T = TypeVar("T")
 
 _BATCH = 2000
 _BUCKETS = 512
-_HELD_IN_BUCKETS = 10_000
+_HELD_IN_BUCKETS = 20_000
+_pack = msgpack.Encoder().encode
 
 
 class Spool:
@@ -49,15 +50,16 @@ class Buckets(Generic[T]):
         self._database.execute(f"CREATE TABLE {name} (bucket, items)")
         self._database.execute(f"CREATE INDEX {name}_by_bucket ON {name} (bucket)")
         self._decode = msgpack.Decoder(list[type]).decode  # type: ignore[valid-type]
-        self._held: defaultdict[int, list[T]] = defaultdict(list)
+        # Packed at once: many small objects cost far more to pack and free once out of the cache.
+        self._held: defaultdict[int, list[Raw]] = defaultdict(list)
         self._written: set[int] = set()
         self.count = 0
 
     def add(self, key: str, item: T) -> None:
-        self._held[crc32(key.encode()) % _BUCKETS].append(item)
+        self._held[crc32(key.encode()) % _BUCKETS].append(Raw(_pack(item)))
         self.count += 1
         if not self.count % _HELD_IN_BUCKETS:
-            chunks = ((bucket, msgpack.encode(items)) for bucket, items in self._held.items())
+            chunks = ((bucket, _pack(items)) for bucket, items in self._held.items())
             self._database.executemany(f"INSERT INTO {self._name} VALUES (?, ?)", chunks)
             self._written.update(self._held)
             self._held.clear()
@@ -71,7 +73,7 @@ class Buckets(Generic[T]):
             select = f"SELECT items FROM {self._name} WHERE bucket = ? ORDER BY rowid"
             for (items,) in self._database.execute(select, [bucket]):
                 yield from self._decode(items)
-        yield from self._held.get(bucket, ())
+        yield from self._decode(_pack(self._held.get(bucket, ())))
 
     def beside(self, keys: Iterable[str]) -> Iterator[T]:
         """All that was added under these keys, among much else."""
@@ -79,18 +81,18 @@ class Buckets(Generic[T]):
             yield from self.read(bucket)
 
 
-class TextStore(MutableMapping[str, str]):
+class Store(MutableMapping[str, bytes]):
     def __init__(self, scratch: "Scratch", name: str) -> None:
         self._database, self._name = scratch.database, name
-        self._database.execute(f"CREATE TABLE {name} (key TEXT PRIMARY KEY, value TEXT)")
+        self._database.execute(f"CREATE TABLE {name} (key TEXT PRIMARY KEY, value BLOB)")
 
-    def __getitem__(self, key: str) -> str:
+    def __getitem__(self, key: str) -> bytes:
         query = f"SELECT value FROM {self._name} WHERE key = ?"
         for (value,) in self._database.execute(query, [key]):
-            return str(value)
+            return bytes(value)
         raise KeyError(key)
 
-    def __setitem__(self, key: str, value: str) -> None:
+    def __setitem__(self, key: str, value: bytes) -> None:
         self._database.execute(f"REPLACE INTO {self._name} VALUES (?, ?)", [key, value])
 
     def __delitem__(self, key: str) -> None:

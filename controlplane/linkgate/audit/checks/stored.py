@@ -11,7 +11,7 @@ from linkgate.audit.checks.resume import Extent
 from linkgate.audit.checks.rows import RowCheck
 from linkgate.audit.checks.seats import read_waiting
 from linkgate.audit.checks.state import is_uninstalled
-from linkgate.audit.snapshot import stream
+from linkgate.audit.snapshot import read_ahead, stream
 from linkgate.database import Connection, scalar
 from linkgate.database.tables import NAMES_SQL
 from linkgate.plpython.rules.link_keys import (
@@ -93,8 +93,9 @@ def read_links(
     for kind, rest in _SIDE_TABLES.items():
         if kind != "known_false" or links.lists_known_false:
             select = f"SELECT link_table, link_key::text, {rest} WHERE {extent.links('link_key')}"
-            for name, key, *values in stream(connection, select):
-                links.facts.add_found(name, key, kind, values)
+            with read_ahead(connection, select) as rows:
+                for name, key, *values in rows:
+                    links.facts.add_found(name, key, kind, values)
 
 
 def _tables_in_force(connection: Connection) -> list[Table]:
@@ -137,10 +138,11 @@ def _read_table(
         )
     query = f"SELECT {key}::text, {', '.join(fields.values())}"
     query += f" FROM {name} AS link WHERE {extent.links(key)}"
-    for count, (link_key, *row) in enumerate(stream(connection, query), 1):
-        links.add_row(known_as, link_key, row)
-        if count % _PROGRESS_STEP == 0:
-            advance(_PROGRESS_STEP)
+    with read_ahead(connection, query) as rows:
+        for count, (link_key, *row) in enumerate(rows, 1):
+            links.add_row(known_as, link_key, row)
+            if count % _PROGRESS_STEP == 0:
+                advance(_PROGRESS_STEP)
 
     source = f"{name} AS link WHERE {extent.links(key)} AND {values['link_legacy']} IS FALSE"
     if outside := [
