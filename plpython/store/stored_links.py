@@ -128,10 +128,10 @@ def update(db: Backend, layout: Layout, links: Mapping[str, Row]) -> None:
 
 def flag(db: Backend, layout: Layout, keys: Iterable[str]) -> list[str]:
     """Flag those that are stored, and return them. The finish trigger opens any missing item."""
-    column = layout.table.columns["requires_review"]
-    rows = places(db, layout, keys)
-    update(db, layout, {key: {column: True} for key in rows})
-    return list(rows)
+    stored, column = list(places(db, layout, keys)), layout.field("requires_review")
+    sql = f"UPDATE {layout.sql_name} SET {column} = true FROM {_with_keys(layout)}"
+    _write(db, layout, sql, stored)
+    return stored
 
 
 def insert(db: Backend, layout: Layout, links: Mapping[str, Row]) -> None:
@@ -145,12 +145,11 @@ def insert(db: Backend, layout: Layout, links: Mapping[str, Row]) -> None:
 
 
 def delete(db: Backend, layout: Layout, keys: Iterable[str]) -> None:
-    sql = (
-        f"DELETE FROM {layout.sql_name} USING {_KEYS}"
-        f" AS given ({_KEY}) WHERE {layout.has_key_sql(_KEY)}"
-    )
-    if given := list(keys):
-        _write(db, layout, sql, given)
+    _write(db, layout, f"DELETE FROM {layout.sql_name} USING {_with_keys(layout)}", list(keys))
+
+
+def _with_keys(layout: Layout) -> str:
+    return f"{_KEYS} AS given ({_KEY}) WHERE {layout.has_key_sql(_KEY)}"
 
 
 def _by_columns(links: Mapping[str, Row]) -> Iterable[dict[str, Row]]:
@@ -181,6 +180,8 @@ def _given(db: Backend, layout: Layout, names: Iterable[str]) -> tuple[str, dict
 
 
 def _write(db: Backend, layout: Layout, sql: str, keys: list[str], *rest: list[str]) -> None:
+    if not keys:
+        return
     written = as_table_owner(db, layout, lambda: db.query_once(f"{sql} RETURNING 1", keys, *rest))
     if len(written) < len(keys):
         raise GateError(

@@ -20,7 +20,7 @@ COMMENT ON FUNCTION linkgate.record_outcomes IS
     'admission trial adds "trial": {"matcher", "claimed_score", optional "context"} and needs no '
     'claim; a batch with one ends by calibrating. Returns an array in the same order: what '
     'record_outcome returns, or status "invalid" with error and hint. A bad item stops no other, '
-    'and a batch can be sent again. Send about 1,000 items to a transaction.';
+    'and a batch can be sent again. Send a few thousand items to a transaction.';
 
 CREATE OR REPLACE FUNCTION linkgate.decide_outcomes("table" regclass, outcomes jsonb, note text)
 RETURNS jsonb LANGUAGE sql SECURITY DEFINER

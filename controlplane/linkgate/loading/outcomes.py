@@ -16,7 +16,7 @@ from linkgate.loading.batches import Advance, Send, Summary, run_batches
 from linkgate.loading.repeats import RepeatedOutcomes
 from linkgate.loading.spool import FAILED, Result
 
-BATCH_ROWS = 1000
+BATCH_ROWS = 4000
 _NO_CLAIM, _REFUSED = "no_claim", "refused"
 _A_CLAIMED_KEY = """
     SELECT link_key FROM linkgate.decisions WHERE link_table = %s AND score IS NOT NULL LIMIT 1"""
@@ -148,7 +148,7 @@ def _no_claim(row: Outcome) -> str:
 
 def _item(row: Outcome) -> dict[str, Any]:
     item = {"key": row.key, "outcome": row.outcome}
-    if row.confidence_score is None:
-        return item | {"at": row.at, "matcher": row.matcher}
-    trial = {"matcher": row.matcher, "claimed_score": row.confidence_score, "context": row.context}
-    return item | {"trial": trial}
+    if row.confidence_score is not None:
+        trial = {"matcher": row.matcher, "claimed_score": row.confidence_score}
+        return item | {"trial": trial | {"context": row.context}}
+    return item if row.at is row.matcher is None else item | {"at": row.at, "matcher": row.matcher}

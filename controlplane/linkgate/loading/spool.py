@@ -103,8 +103,6 @@ class Spool(Generic[Row]):
         self._repeats: Repeats[Row] = repeats
         self._strength: Strength[Row] = strength or (lambda _: (0, 0, b""))
         self._order = "major DESC, minor DESC, tie, place" if strength else "place"
-        if repeats.together:
-            self._order = f"coalesce({_FIRST_OF_LINK}, place), place"
         self._due = "link IS NOT NULL AND place NOT IN (SELECT place FROM repeats)"
         db.executescript(_SCHEMA)
 
@@ -118,6 +116,8 @@ class Spool(Generic[Row]):
         for (link,) in self._db.execute(_SHARED):
             voices = json.dumps([voice for (voice,) in self._db.execute(_VOICES, [link])])
             self._db.execute("INSERT INTO shared VALUES (?, ?)", [link, voices])
+            if self._repeats.together:  # otherwise the rows need no sorting
+                self._order = f"coalesce({_FIRST_OF_LINK}, place), place"
         return max(filled.rowcount, 0)
 
     def _entry(self, place: int, row: Row | Skipped | Unreadable) -> tuple[Any, ...]:

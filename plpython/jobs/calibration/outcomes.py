@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from ...gate.gate import Gate
 from ...gate.judge import Judge
-from ...pg.backend import Backend, Row
+from ...pg.backend import Backend
 from ...pg.errors import BAD_ARGUMENT, GateError, required, sqlstate_of
 from ...pg.json_text import to_json
 from ...rules.calibration.outcomes import changes, pair_body, read_word
@@ -33,13 +34,19 @@ _ITEMS = """
     FROM jsonb_array_elements($1::jsonb) WITH ORDINALITY AS items (item, n) ORDER BY n"""
 
 
-@dataclass
-class _Item:
-    key: str
+class _Said(NamedTuple):
+    """All of an item but its key. Most items repeat another's."""
+
     word: dict[str, str]
     until: int | None  # microseconds
     matcher: str | None
     trial: dict[str, Any] | None
+
+
+@dataclass(slots=True)
+class _Item:
+    key: str
+    said: _Said
     result: dict[str, Any] = field(default_factory=dict)
 
 
@@ -64,12 +71,12 @@ def record_outcome(
     gate: Gate, table: str | None, key: str | None, word: str | None, at: str | None
 ) -> dict[str, Any]:
     db, judge = gate.db, gate.judge_of(required(table, "table"))
-    policy, guarded = judge.rules.policy, judge.layout
-    item = _read(db, policy, guarded, key, {"outcome": word, "at": at})
+    read = partial(_read_said, db, judge.rules.policy)
+    item = _read_item(judge, key, to_json({"outcome": word, "at": at}), read)
     _record(gate, judge, [item])
     if item.result["status"] == "no_claim":
         db.plpy.warning(
-            f"no valid claim on {item.key} in {guarded.table.name}, "
+            f"no valid claim on {item.key} in {judge.layout.table.name}, "
             "so no outcome was paired with one",
             hint="Check the key, and that the claim is older than any time given.",
         )
@@ -81,13 +88,12 @@ def record_outcomes(
 ) -> list[dict[str, Any]]:
     """Given a reviewer's note, it also confirms each success and retracts each failure."""
     db, judge = gate.db, gate.judge_of(required(table, "table"))
-    policy, guarded = judge.rules.policy, judge.layout
     if outcomes is None or not outcomes.startswith("["):
         raise GateError(BAD_ARGUMENT, "the outcomes are not a JSON array", _ITEM)
-    results, items = [], []
+    results, items, read = [], [], cache(partial(_read_said, db, judge.rules.policy))
     for row in db.query(_ITEMS, outcomes):
         try:
-            items.append(_read(db, policy, guarded, row["key"], _members(row)))
+            items.append(_read_item(judge, row["key"], row["rest"], read))
             results.append(items[-1].result)
         except GateError as error:
             if not error.sqlstate.startswith(_REFUSED_VALUE):
@@ -95,8 +101,8 @@ def record_outcomes(
             results.append({"status": "invalid", "error": error.message, "hint": error.hint})
     _record(gate, judge, items, queueing=note is None)
     if note is not None:
-        _decide(gate, judge, [item for item in items if not item.trial], note)
-    if any(item.trial for item in items):
+        _decide(gate, judge, [item for item in items if not item.said.trial], note)
+    if any(item.said.trial for item in items):
         cycles.calibrate(db)
     return results
 
@@ -107,21 +113,25 @@ def decide_outcomes(
     return record_outcomes(gate, table, outcomes, required(note, "note"))
 
 
-def _members(row: Row) -> dict[str, Any]:
+def _read_item(judge: Judge, key: str | None, rest: str, read: Callable[[str], _Said]) -> _Item:
+    if key is None:
+        raise GateError(BAD_ARGUMENT, "the key is missing", _ITEM)
     try:
-        members: dict[str, Any] = json.loads(row["rest"])
+        said = read(rest)
+        return _Item(layout.canonical_key(judge.db, judge.layout, key), said)
+    except judge.db.plpy.SPIError as error:
+        if not sqlstate_of(error).startswith(_REFUSED_VALUE):
+            raise
+        raise GateError(BAD_ARGUMENT, str(error), "Correct the key or the time.") from None
+
+
+def _read_said(db: Backend, policy: Policy, text: str) -> _Said:
+    try:
+        members: dict[str, Any] = json.loads(text)
     except (ValueError, RecursionError):
         raise GateError(BAD_ARGUMENT, "the item has too large a value", _ITEM) from None
     if unknown := members.keys() - {"outcome", "at", "matcher", "trial"}:
         raise GateError(BAD_ARGUMENT, f"the member {quote(min(unknown))} is unknown", _ITEM)
-    return members
-
-
-def _read(
-    db: Backend, policy: Policy, guarded: layout.Layout, key: str | None, members: dict[str, Any]
-) -> _Item:
-    if key is None:
-        raise GateError(BAD_ARGUMENT, "the key is missing", _ITEM)
     word = _read_word(policy, members.get("outcome"))
     trial = _read_trial(policy, members.get("trial"))
     at, matcher = members.get("at"), members.get("matcher")
@@ -130,14 +140,8 @@ def _read(
     if at is not None and not (isinstance(at, str) and _ISO_DATE.match(at)):
         message = f"{describe(at)} is not an ISO time"
         raise GateError(BAD_ARGUMENT, message, "Write it as 2025-01-31T09:00:00Z.")
-    try:
-        micros = "SELECT (extract(epoch FROM $1::timestamptz) * 1e6)::int8"
-        until = db.scalar(micros, at) if at else None
-        return _Item(layout.canonical_key(db, guarded, key), word, until, matcher, trial)
-    except db.plpy.SPIError as error:
-        if not sqlstate_of(error).startswith(_REFUSED_VALUE):
-            raise
-        raise GateError(BAD_ARGUMENT, str(error), "Correct the key or the time.") from None
+    micros = "SELECT (extract(epoch FROM $1::timestamptz) * 1e6)::int8"
+    return _Said(word, db.scalar(micros, at) if at else None, matcher, trial)
 
 
 def _read_word(policy: Policy, given: object) -> dict[str, str]:
@@ -185,38 +189,44 @@ def _locked_stories(judge: Judge, items: Sequence[_Item]) -> dict[str, Story]:
 
 def _record(gate: Gate, judge: Judge, items: Sequence[_Item], queueing: bool = True) -> None:
     db, policy, told = gate.db, judge.rules.policy, _locked_stories(judge, items)
+    # A link that has had no outcome, and gets no failure, cannot be known false or become so.
+    may_be_false = {key for key, story in told.items() if story.falsity.has_outcome}
     log = OutcomeLog(db, policy, judge.name, len(items))
     findings: dict[str, dict[str, str]] = {}
     ties = _TieAllowance(db)
-    claims = [[item.trial] if item.trial else _claims(told[item.key], item) for item in items]
+    claims = [_claims(told[item.key], item.said) for item in items]
     # Items that do and do not name a claim's matcher would correct each other at every sending.
     last = {
-        (item.key, claim.get("matcher")): item.matcher
+        (item.key, claim.get("matcher")): item.said.matcher
         for item, own in zip(items, claims, strict=True)
         for claim in own
     }
     for item, own in zip(items, claims, strict=True):
-        story, outcome, events, status = told[item.key], item.word["outcome"], [], "unchanged"
+        key, (word, _, matcher, _) = item.key, item.said
+        story, outcome, events, status = told[key], word["outcome"], [], "unchanged"
         for claim in own:
             previous = story.pairs.get(claim.get("matcher"))
-            counts = last[item.key, claim.get("matcher")] == item.matcher
-            if counts and changes(policy, previous, outcome):
-                body = {**pair_body(previous, claim), **item.word}
+            if last[key, claim.get("matcher")] == matcher and changes(policy, previous, outcome):
+                body = pair_body(previous, claim) | word
                 if not previous and story.has_tied and ties.spares(body):
                     body["tied"] = True
-                events.append(log.add(item.key, body))
+                events.append(log.add(key, body))
                 story.add(Told(events[-1], 0, "outcome", body, None))
                 status = "corrected" if previous or status == "corrected" else "recorded"
         item.result.update(status=status if own else "no_claim", outcome=outcome, events=events)
-        if item.matcher is None or (own and outcome != "indeterminate"):
-            findings[item.key] = item.word
+        if outcome == "failure":
+            may_be_false.add(key)
+        if matcher is None or (own and outcome != "indeterminate"):
+            findings[key] = word
     log.flush()
+    told = {key: story for key, story in told.items() if key in may_be_false}
 
     # What was last said of a link counts, even where it made no new pair.
     news = {
         key: word
         for key, word in findings.items()
-        if (word["outcome"] == "failure") != (told[key].falsity.outcome(policy) == "failure")
+        if key in told
+        and (word["outcome"] == "failure") != (told[key].falsity.outcome(policy) == "failure")
     }
     who = gate.writer.who
     found = [("finding", key, to_json(word | who)) for key, word in news.items()]
@@ -231,28 +241,30 @@ def _record(gate: Gate, judge: Judge, items: Sequence[_Item], queueing: bool = T
     failures.refresh(gate, judge, told, "Its outcome was corrected", queueing)
 
 
-def _claims(story: Story, item: _Item) -> list[dict[str, Any]]:
+def _claims(story: Story, said: _Said) -> list[dict[str, Any]]:
     """Each matcher's latest valid claim, or its claim at the item's time."""
-    if item.until is not None:
+    if said.trial:
+        return [said.trial]
+    if said.until is not None:
         story, events = Story(), story.events
         for event in events:
-            if event.micros <= item.until or "moved" in event.body:  # a copy has the rekey's time
+            if event.micros <= said.until or "moved" in event.body:  # a copy has the rekey's time
                 story.add(event)
     outranked = {"outranked": True} if story.is_outranked else {}
     return [
         {**claim.body, "claim": claim.id, **outranked}
         for claim in sorted(story.claims.values())
-        if item.matcher in (None, claim.body.get("matcher"))
+        if said.matcher in (None, claim.body.get("matcher"))
     ]
 
 
 def _decide(gate: Gate, judge: Judge, items: Sequence[_Item], note: str) -> None:
     """The last word on each link counts. Retractions come first, as they free seats."""
-    last = {i.key: i for i in items if i.result["status"] != "no_claim" or i.matcher is None}
+    last = {i.key: i for i in items if i.result["status"] != "no_claim" or i.said.matcher is None}
     found = links.read(judge, last, lock=True)
     known = [link for link in found.values() if link.row or link.story.claims]
     true, false = (
-        [link for link in known if last[link.key].word["outcome"] == outcome]
+        [link for link in known if last[link.key].said.word["outcome"] == outcome]
         for outcome in ("success", "failure")
     )
     for link in false:
