@@ -118,6 +118,8 @@ class Edits:
         members = [json_members({"cause": cause} | ({"version": version} if version else {}))]
         if cause == "retract":  # so that it can come back whole, once it is reinstated
             left_out = {column[f] for f in (*CLAIMED_FIELDS, *GATE_FIELDS, "requires_review")}
+            if self.judge.layout.has_plain_key:  # which the event's own key spells exactly
+                left_out.update(self.judge.layout.table.key)
             others = {name: value for name, value in link.row.items() if name not in left_out}
             members.append(f'"columns":{json_object(row_members(others))}')
         self._event("removal", link, *members)

@@ -88,9 +88,9 @@ def sent_rows(judge: Judge, claims: Mapping[str, tuple[Link, Told]]) -> dict[str
         values = (told.body.get("columns") or attempted.get(told.id)) if told else None
         if values is None:
             at = datetime.fromtimestamp(claim.micros / 1e6, timezone.utc)
-            values = {**json.loads(key), judge.column["last_reviewed"]: at.isoformat()}
+            values = {judge.column["last_reviewed"]: at.isoformat()}
         if not any(map(was_truncated, values.values())):
-            rows[key] = values
+            rows[key] = json.loads(key) | values
     return rows
 
 
