@@ -35,7 +35,7 @@ _OF_KINDS = f"link_table = $1 AND kind = ANY ($2) AND NOT {IS_STAND_IN_SQL}"
 _FIRSTS_SQL = f"""
     SELECT id, link_key::text
     FROM (SELECT * FROM linkgate.lineage WHERE id >= $3 ORDER BY id LIMIT $4 - $3) AS event
-    WHERE id < $4 AND {_OF_KINDS} AND NOT EXISTS (
+    WHERE id < $4 AND id / $5 % $7 = $6 - 1 AND {_OF_KINDS} AND NOT EXISTS (
         SELECT FROM (
             SELECT * FROM linkgate.lineage WHERE link_key = event.link_key OFFSET 0) AS other
         WHERE other.id < event.id AND link_table = $1 AND kind = ANY ($2) OFFSET 0)
@@ -116,11 +116,12 @@ def pages_of_keys(
 
 
 def walk(
-    db: Backend, table: str, kinds: list[str], place: str | None, size: int
+    db: Backend, table: str, kinds: list[str], place: str | None, size: int, part: int, parts: int
 ) -> tuple[list[str], str | None]:
     """One such page, and the place for a later transaction to go on from, if any are left.
 
-    The walk ends with the links that were there when it began.
+    The walk ends with the links that were there when it began. Each of the `parts` takes `size` ids
+    in turn, so that walks side by side seldom want the same page of a table.
     """
     if place is None:
         start, last = 0, db.scalar("SELECT max(id) FROM linkgate.lineage")
@@ -129,7 +130,7 @@ def walk(
     else:
         raise GateError(BAD_ARGUMENT, "that is no place to go on from", "Give the last next.")
     end = min(start + max(size, _KEYS_IN_A_PAGE) * _IDS_FOR_A_LINK, last + 1)
-    rows = db.query(_FIRSTS_SQL, table, kinds, start, end, size)
+    rows = db.query(_FIRSTS_SQL, table, kinds, start, end, size, part, parts)
     if len(rows) == size:
         end = rows[-1]["id"] + 1
     start = db.scalar("SELECT min(id) FROM linkgate.lineage WHERE id >= $1", end)

@@ -21,12 +21,15 @@ COMMENT ON FUNCTION linkgate.reconcile_batch IS
     'overtaken (links that changed after the plan, so plan again).';
 
 CREATE OR REPLACE FUNCTION linkgate.reconcile_page(
-    "table" regclass, note text, batch_size integer DEFAULT 1000, after text DEFAULT NULL
+    "table" regclass, note text, batch_size integer DEFAULT 1000, after text DEFAULT NULL,
+    part integer DEFAULT 1, parts integer DEFAULT 1
 ) RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
-RETURN linkgate._run('review.reconcile.page', "table"::oid::text, note, batch_size::text, after);
+RETURN linkgate._run(
+    'review.reconcile.page', "table"::oid::text, note, batch_size::text, after, part::text, parts::text);
 COMMENT ON FUNCTION linkgate.reconcile_page IS
     'Reconcile the next links of a table that has no rivals, and so needs no plan. Returns links, '
-    'published (before), changes, refused, overtaken, and next: pass it as after, until it is null.';
+    'published (before), changes, refused, overtaken, and next: pass it as after, until it is null. '
+    'Several sessions share the table if each takes one part, from 1 to parts, with one batch_size.';
 
 CREATE OR REPLACE FUNCTION linkgate.reconcile_links("table" regclass, keys jsonb, note text)
 RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off

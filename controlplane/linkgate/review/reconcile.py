@@ -1,7 +1,10 @@
 """Brings a table's published links up to date with its claims, outcomes and factors."""
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from psycopg.errors import Diagnostic
@@ -14,6 +17,7 @@ from linkgate.plpython.pg.errors import PROGRESS
 BATCH_SIZE = 1000
 # Writers can keep overtaking a plan. What is left after these is reported.
 _TURNS = 3
+_PAGE_SQL = "SELECT linkgate.reconcile_page(%s::oid, %s, %s, %s, %s, %s)"
 _WHY = {
     ("added", "outranked"): "its rival is gone or weaker now",
     ("added", "conflict"): "it is stronger than its stored rival",
@@ -71,14 +75,16 @@ def reconcile(
     batch_size: int = BATCH_SIZE,
     advance: Callable[[int], None] = lambda links: None,
     prepare: Callable[[str, int], None] = lambda stage, links: None,
+    others: Sequence[Connection] = (),
 ) -> Reconciled:
     """Calibrates, and says what would change. Given a note, it makes those changes.
 
     Each batch commits by itself, and a run that was cut short is finished by running it again.
-    `advance` is told of each, and `prepare` of the stages before them.
+    `advance` is told of each, and `prepare` of the stages before them. Where links cannot be
+    rivals, `others` share the batches. They are idle connections of the same role.
     """
     found = describe(connection, table)
-    job = _Job(connection, found.oid, note, batch_size, advance, prepare)
+    job = _Job(connection, found.oid, note, batch_size, advance, prepare, others)
     result = Reconciled(found.name, note is not None, job.calibrate(), 0)
     changes: dict[tuple[str, str], Change] = {}
     has_rivals = found.cardinality != "many_to_many" or bool(found.mirror)
@@ -117,6 +123,7 @@ class _Job:
     batch_size: int
     advance: Callable[[int], None]
     prepare: Callable[[str, int], None]
+    others: Sequence[Connection]
 
     def call(self, function: str, *arguments: object) -> Any:
         query = f"SELECT linkgate.{function}"
@@ -150,10 +157,28 @@ class _Job:
             self.advance(batch["steps"])
 
     def pages(self) -> Iterator[Any]:
-        after = None
-        while True:
-            call = "reconcile_page(%s::oid, %s, %s, %s)"
-            yield (page := self.call(call, self.oid, self.note, self.batch_size, after))
-            self.advance(page["links"])
-            if not (after := page["next"]):
-                return
+        """Each connection takes its own part. Their answers come in turns, so runs are alike."""
+        sessions = dict(enumerate([self.connection, *self.others], 1))
+
+        def page(part: int, after: str | None) -> Any:
+            if self.others:  # or neighbours in an index could fail each other's serialization
+                sessions[part].execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+            arguments = [self.oid, self.note, self.batch_size, after, part, len(sessions)]
+            return scalar(sessions[part], _PAGE_SQL, arguments)
+
+        def start(part: int, after: str | None = None) -> tuple[int, Future[Any]]:
+            return part, pool.submit(transact, sessions[part], partial(page, part, after))
+
+        with ThreadPoolExecutor(len(sessions)) as pool:
+            running = deque(map(start, sessions))
+            try:
+                while running:
+                    part, answer = running[0][0], running[0][1].result()
+                    running.popleft()
+                    self.advance(answer["links"])
+                    if answer["next"]:
+                        running.append(start(part, answer["next"]))
+                    yield answer
+            finally:
+                for part, _ in running:  # it may be waiting for a writer
+                    sessions[part].cancel_safe()

@@ -59,15 +59,23 @@ def plan(gate: Gate, table: str | None, keep: str | None, progress: str | None) 
 
 
 def page(
-    gate: Gate, table: str | None, note: str | None, size: str | None, after: str | None
+    gate: Gate,
+    table: str | None,
+    note: str | None,
+    size: str | None,
+    after: str | None,
+    *share: str | None,
 ) -> dict[str, Any]:
     """Where no link has rivals, each is planned and changed in one reading."""
     db, note, limit = gate.db, required(note, "note"), _batch_size(size)
+    part, parts = (int(each or 0) for each in share)
+    if not 1 <= part <= parts:
+        raise GateError(BAD_ARGUMENT, "part is out of range", "Give 1 to the number of parts.")
     judge = gate.judge_of(table)
     if judge.layout.has_seats:
         message = f"links in {judge.layout.table.name} can be rivals, so they need a plan"
         raise GateError(BAD_ARGUMENT, message, "Run `linkgate reconcile` again.")
-    keys, following = stories.walk(db, judge.name, planning.KINDS, after, limit)
+    keys, following = stories.walk(db, judge.name, planning.KINDS, after, limit, part, parts)
     work, published = _alone(judge, links.read_listed(judge, keys))
     changed = links.lock(judge, [offers.link for offers, _, _ in work])
     work = [each for each in work if each[0].link.key not in changed]

@@ -23,9 +23,18 @@ from linkgate.review.reconcile import BATCH_SIZE, Change, Reconciled, explained,
     metavar="LINKS",
     help="The most links changed in a transaction.",
 )
+@click.option(
+    "--jobs",
+    type=click.IntRange(1, 32),
+    default=2,
+    show_default=True,
+    help="Connections that share the changes, on a table whose links cannot be rivals.",
+)
 @dsn_option
 @json_option
-def command(table: str, applying: bool, note: str | None, batch_size: int, as_json: bool) -> None:
+def command(
+    table: str, applying: bool, note: str | None, batch_size: int, jobs: int, as_json: bool
+) -> None:
     """Make the published table reflect your labels.
 
     It calibrates, and prints what would be added, removed and moved between tiers. With --apply it
@@ -40,9 +49,12 @@ def command(table: str, applying: bool, note: str | None, batch_size: int, as_js
     """
     if applying and not (note and note.strip()):
         raise click.UsageError("--apply needs a note for the lineage: add -m NOTE.")
+    connection, *others = (database() for _ in range(jobs if applying else 1))
     with stages("Calibrating") as tell:
         advance = partial(tell, f"Reconciling {printable(table)}")
-        done = reconcile(database(), table, note if applying else None, batch_size, advance, tell)
+        done = reconcile(
+            connection, table, note if applying else None, batch_size, advance, tell, others
+        )
     if as_json:
         totals = {change: done.links(change) for change in ("added", "removed", "moved")}
         print_json(asdict(done) | totals)
