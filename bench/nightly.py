@@ -15,6 +15,7 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import click
@@ -156,6 +157,16 @@ def night(server: Server, dsn: str, steps: dict[str, list[Command]]) -> Night:
     return Night(ask(links), ask(f"{links} WHERE kind = 'review'"), grown, costs)
 
 
+def typical(nights: Sequence[Night]) -> Night:
+    """The median of each figure."""
+    first = nights[0]
+    steps = {
+        name: Cost(*map(median, zip(*(each.steps[name] for each in nights), strict=True)))
+        for name in first.steps
+    }
+    return first._replace(bytes=round(median(each.bytes for each in nights)), steps=steps)
+
+
 def report(title: str, done: Night, first: Night, clock: str) -> list[str]:
     """Prints a night beside the first of its kind, and returns the goals that it misses."""
     each_link = done.bytes / done.links
@@ -209,6 +220,7 @@ def report(title: str, done: Night, first: Night, clock: str) -> list[str]:
     default="wall",
     help="On a busy machine, CPU time is the steadier.",
 )
+@click.option("--rounds", type=click.IntRange(1), default=1, help="Nights to take medians of.")
 def main(
     claims: Sequence[Path],
     outcomes: Sequence[Path],
@@ -216,6 +228,7 @@ def main(
     cardinalities: Sequence[str],
     by: str,
     clock: str,
+    rounds: int,
 ) -> None:
     if bool(claims) != bool(outcomes):
         raise click.UsageError("Give files of claims together with --outcomes.")
@@ -225,8 +238,11 @@ def main(
             nights = []
             for size in sizes[:1] if claims else sizes:
                 files = (claims, outcomes) if claims else write_synthetic(Path(name), size)
-                with guarded(server, cardinality) as dsn:
-                    nights.append(night(server, dsn, steps_of(*files, by)))
+                alike = []
+                for _ in range(rounds):
+                    with guarded(server, cardinality) as dsn:
+                        alike.append(night(server, dsn, steps_of(*files, by)))
+                nights.append(typical(alike))
                 missed += report(cardinality, nights[-1], nights[0], clock)
     if missed:
         raise click.ClickException(f"Short of the goal: {'; '.join(missed)}.")

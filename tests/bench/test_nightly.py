@@ -24,3 +24,8 @@ def test_a_slow_step_a_growing_cost_and_too_many_bytes_are_named():
     assert nightly.report("t", large, small, "wall") == [
         f"{goal} (t, 1,000)" for goal in ("bytes a link", "outcomes", "growth of outcomes")
     ]
+
+
+def test_a_typical_night_has_the_median_of_each_figure():
+    nights = [Night(10, 7, size, {"load": Cost(size, 9 - size, 1, 2)}) for size in (8, 1, 2)]
+    assert nightly.typical(nights) == Night(10, 7, 2, {"load": Cost(2, 7, 1, 2)})
