@@ -32,6 +32,8 @@ _IS_SUBSCRIPTION_SQL = (
 )
 # A statement that fails is never finished, and a function may catch any number of those.
 _OPEN_STATEMENTS = 200
+# PL/Python interns the keys of TD for each row, which costs less while something holds them.
+_TD_KEYS = ("name", "event", "when", "level", "relid", "table_name", "table_schema")
 
 
 class Gate:

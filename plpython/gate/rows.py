@@ -20,6 +20,8 @@ from ..store.layout import Key, Layout
 
 LEGACY = "[]"
 
+_new = tuple.__new__  # for every row: a NamedTuple's own constructor takes twice as long
+
 
 class Decision(NamedTuple):
     row: Row
@@ -49,7 +51,7 @@ class LinkRows:
         self._kept = [*self._claim_columns, *(column[field] for field in GATE_FIELDS)]
 
     def claim_of(self, row: Row) -> Claim:
-        return Claim._make(self._claim(row))
+        return _new(Claim, self._claim(row))
 
     def claimed(self, row: Row) -> Claim:
         """The raw claim behind a stored row."""
@@ -71,7 +73,7 @@ class LinkRows:
         stamp = row[self._stamp]
         if stamp in (None, LEGACY):
             return Stored(None, None, hold is not None)
-        return Stored(score, tier, hold is not None, stamp.endswith('"confirmed"]'))
+        return _new(Stored, (score, tier, hold is not None, stamp.endswith('"confirmed"]'), None))
 
     def purpose(self, row: Row) -> str | None:
         """Why linkgate itself stored the row's verdict, if it did."""
