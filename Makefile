@@ -8,8 +8,7 @@ BIN := $(VENV)/bin
 LOWEST := $(VENV)/lowest
 # The rules, the way of a row through the gate, and whatever is generated.
 QUICK := tests/plpython/rules tests/plpython/gate/test_rules.py tests/plpython/gate/test_statements.py \
-	tests/plpython/gate/test_rivals.py tests/sql/test_schema_snapshot.py \
-	tests/releases/test_upgrade.py tests/docs/test_manual.py
+	tests/sql/test_schema_snapshot.py tests/releases/test_upgrade.py tests/docs/test_manual.py
 
 .PHONY: demo test quick lowest check pgtap generate bench
 
