@@ -60,11 +60,6 @@ class LinkRows:
             return Claim._make(self._claimed_pair(row) + claim[2:])
         return Claim._make(self._earlier.claimed_pair(row, claim[:2]) + claim[2:])
 
-    def carries(self, row: Row, claim: Claim, verdict: Verdict) -> bool:
-        """Whether the row has just that claim, with the verdict's score and tier."""
-        written: tuple[Any, ...] = self._claim(row)
-        return written == (verdict.score, verdict.tier, *claim[2:])
-
     def has_verdict(self, row: Row) -> bool:
         return row[self._stamp] not in (None, LEGACY)
 

@@ -91,9 +91,10 @@ def _as_plain_update(judge: Judge, old: Row, row: Row) -> tuple[Row, Claim, None
 def _upserted_claim(judge: Judge, old: Row, row: Row, insert: Insert) -> Claim | None:
     """None where the SET list takes no score or tier from the insert, and so is a plain update."""
     _, raw, _, verdict = insert
-    if judge.rows.carries(row, raw, verdict):
+    written = judge.rows.claim_of(row)
+    if written == (verdict.score, verdict.tier, *raw[2:]):
         return raw
-    written, stored = judge.rows.claim_of(row), judge.rows.claim_of(old)
+    stored = judge.rows.claim_of(old)
     if same_claim(written, stored) and not same_claim(written, _with_pair(written, raw)):
         return None
     if written[:2] in ((verdict.score, verdict.tier), raw[:2]):

@@ -148,7 +148,8 @@ def _no_claim(row: Outcome) -> str:
 
 def _item(row: Outcome) -> dict[str, Any]:
     item = {"key": row.key, "outcome": row.outcome}
-    if row.confidence_score is not None:
-        trial = {"matcher": row.matcher, "claimed_score": row.confidence_score}
-        return item | {"trial": trial | {"context": row.context}}
-    return item if row.at is row.matcher is None else item | {"at": row.at, "matcher": row.matcher}
+    if row.confidence_score is None:
+        given = {"at": row.at, "matcher": row.matcher}
+        return item | {name: value for name, value in given.items() if value is not None}
+    trial = {"matcher": row.matcher, "claimed_score": row.confidence_score, "context": row.context}
+    return item | {"trial": trial}

@@ -116,8 +116,8 @@ class Spool(Generic[Row]):
         for (link,) in self._db.execute(_SHARED):
             voices = json.dumps([voice for (voice,) in self._db.execute(_VOICES, [link])])
             self._db.execute("INSERT INTO shared VALUES (?, ?)", [link, voices])
-            if self._repeats.together:  # otherwise the rows need no sorting
-                self._order = f"coalesce({_FIRST_OF_LINK}, place), place"
+        if self._repeats.together and self._db.execute("SELECT 1 FROM shared").fetchone():
+            self._order = f"coalesce({_FIRST_OF_LINK}, place), place"
         return max(filled.rowcount, 0)
 
     def _entry(self, place: int, row: Row | Skipped | Unreadable) -> tuple[Any, ...]:

@@ -173,8 +173,9 @@ class _Job:
             running = deque(map(start, sessions))
             try:
                 while running:
-                    part, answer = running[0][0], running[0][1].result()
-                    running.popleft()
+                    part, call = running[0]
+                    answer = call.result()
+                    running.popleft()  # not sooner, or an interrupt would leave it running
                     self.advance(answer["links"])
                     if answer["next"]:
                         running.append(start(part, answer["next"]))

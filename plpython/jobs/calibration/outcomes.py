@@ -115,6 +115,7 @@ def decide_outcomes(
 
 def _read_item(judge: Judge, key: str | None, rest: str, read: Callable[[str], _Said]) -> _Item:
     if key is None:
+        _members(rest)  # which names a misspelt "key"
         raise GateError(BAD_ARGUMENT, "the key is missing", _ITEM)
     try:
         said = read(rest)
@@ -125,13 +126,18 @@ def _read_item(judge: Judge, key: str | None, rest: str, read: Callable[[str], _
         raise GateError(BAD_ARGUMENT, str(error), "Correct the key or the time.") from None
 
 
-def _read_said(db: Backend, policy: Policy, text: str) -> _Said:
+def _members(text: str) -> dict[str, Any]:
     try:
         members: dict[str, Any] = json.loads(text)
     except (ValueError, RecursionError):
         raise GateError(BAD_ARGUMENT, "the item has too large a value", _ITEM) from None
     if unknown := members.keys() - {"outcome", "at", "matcher", "trial"}:
         raise GateError(BAD_ARGUMENT, f"the member {quote(min(unknown))} is unknown", _ITEM)
+    return members
+
+
+def _read_said(db: Backend, policy: Policy, text: str) -> _Said:
+    members = _members(text)
     word = _read_word(policy, members.get("outcome"))
     trial = _read_trial(policy, members.get("trial"))
     at, matcher = members.get("at"), members.get("matcher")

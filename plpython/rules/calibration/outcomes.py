@@ -17,6 +17,7 @@ class Members(Protocol):
     """An event's body."""
 
     def get(self, name: str, /) -> Any: ...
+    def __getitem__(self, name: str, /) -> Any: ...
 
 
 class Recorded(NamedTuple):
@@ -53,7 +54,7 @@ def pair_body(previous: Recorded | None, claim: Mapping[str, Any]) -> dict[str, 
 
 def outcome_now(policy: Policy, body: Members) -> str:
     """What an outcome event's word means under this policy."""
-    return policy.outcome_of(body.get("word") or "") or str(body.get("outcome"))
+    return policy.outcome_of(body.get("word") or "") or str(body["outcome"])
 
 
 def changes(policy: Policy, previous: Recorded | None, outcome: str) -> bool:

@@ -17,7 +17,7 @@ NO_WINNER = ("outranked", "tied")  # a factor says how often a matcher's winners
 
 
 def is_of_a_winner(body: Mapping[str, Any]) -> bool:
-    return body.get("outranked") is not True and body.get("tied") is not True
+    return body.keys().isdisjoint(NO_WINNER) or not any(body.get(m) is True for m in NO_WINNER)
 
 
 class Pair(NamedTuple):
@@ -35,12 +35,10 @@ class Pair(NamedTuple):
 
     @classmethod
     def of(cls, id: int, micros: int, hash: bytes, body: Mapping[str, Any]) -> "Pair":
-        get = body.get
-        return cls(
-            id, micros, hash, get("matcher"), get("context"), body["claimed_score"],
-            body["outcome"], _normalised(get("word", "")),
-            get("supersedes"), get("corrects"), is_of_a_winner(body),
-        )  # fmt: skip
+        claim = (body.get("matcher"), body.get("context"), body["claimed_score"])
+        result = (body["outcome"], _normalised(body.get("word", "")))
+        place = (body.get("supersedes"), body.get("corrects"))
+        return cls(id, micros, hash, *claim, *result, *place, is_of_a_winner(body))
 
     @property
     def place(self) -> int:

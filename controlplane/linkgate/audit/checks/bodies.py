@@ -104,5 +104,7 @@ class LinkBody(Judged, gc=False):
         """For the rules, which read a body as a dict."""
         return getattr(self, name)
 
+    __getitem__ = get
+
 
 read_link_body = Decoder(LinkBody).decode
