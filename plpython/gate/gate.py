@@ -170,6 +170,8 @@ class Gate:
     def _statement(self, table: str) -> Statement:
         """The one that the running trigger belongs to."""
         opened = self._open[table]
+        if len(opened) == 1:
+            return opened[0]
         if opened and opened[0].depth != opened[-1].depth:
             self._drop_deeper(table, self._depth())
         if not opened:  # a foreign key's action shares its statement triggers with others

@@ -68,7 +68,7 @@ class LinkRows:
         stamp = row[self._stamp]
         if stamp in (None, LEGACY):
             return Stored(None, None, hold is not None)
-        return _new(Stored, (score, tier, hold is not None, stamp.endswith('"confirmed"]'), None))
+        return _new(Stored, (score, tier, hold is not None, '"confirmed"]' in stamp, None))
 
     def purpose(self, row: Row) -> str | None:
         """Why linkgate itself stored the row's verdict, if it did."""

@@ -44,8 +44,8 @@ class Updates:
             return _as_plain_update(judge, old, row)
         inserted, raw, weighing, _ = insert
         same_link = layout.same_link(judge.db, inserted, row)
-        if same_link:
-            del decisions[-1:]
+        if same_link and decisions:
+            decisions.pop()
         claim = _upserted_claim(judge, old, row, insert)
         if claim is None:
             return _as_plain_update(judge, old, row)

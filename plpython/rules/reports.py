@@ -59,7 +59,7 @@ def report(rules: Rules, claim: Claim, verdict: Verdict, now: float) -> dict[str
             " The policy does not declare this matcher or context, so it gets the lowest factor,"
             f" that of {verdict.step.capped_by}."
         )
-    if explains_evidence(verdict):
+    if _explains_evidence(verdict):
         stakes = rules.stakes(claim.matcher)
         result["evidence"] = rules.weighers.assessment(
             claim.matcher, claim.evidence, now, stakes, claim.score
@@ -69,7 +69,7 @@ def report(rules: Rules, claim: Claim, verdict: Verdict, now: float) -> dict[str
     return result
 
 
-def explains_evidence(verdict: Verdict) -> bool:
+def _explains_evidence(verdict: Verdict) -> bool:
     return (
         verdict.action is PASS or verdict.reason == "weak_evidence" or "downgraded" in verdict.flags
     )

@@ -16,7 +16,7 @@ from ..policy.values import duration_text
 MAX_BYTES = 2**20
 MAX_DEPTH = 32
 MAX_ERRORS = 20
-_WITHIN_LIMITS = 2 * MAX_SIGNALS  # text this short cannot hold too many signals
+_SHORT = 2 * MAX_SIGNALS  # such text cannot hold too many signals, or overflow the parser
 SOURCES = (
     "direct_observation",
     "session_context",
@@ -60,21 +60,27 @@ class Signal(NamedTuple):
 
 
 def read_items(text: str | None) -> list[Any]:
-    """The array's members, which have yet to be read as signals. Raises InvalidEvidence."""
+    """The array's members, which have yet to be read as signals. Raises InvalidEvidence.
+
+    A short text may still be nested too deeply. Unless its signals prove flat, call check_limits.
+    """
     if text is None:
         raise InvalidEvidence("evidence: is missing; give a JSON array of signals")
-    if len(text) > _WITHIN_LIMITS or text.count("[") + text.count("{") > MAX_DEPTH:
-        _check_limits(text)
+    if len(text) > _SHORT:
+        check_limits(text)
     try:
         # Unlike decode, this does not search both ends for spaces, which jsonb never prints.
         items, end = _DECODER.raw_decode(text) if text[:1] == "[" else (None, None)
         if end != len(text):
             items = _DECODER.decode(text)
     except ValueError as error:
-        raise InvalidEvidence(f"evidence: is not JSON ({error})") from None
-    if type(items) is not list:
-        raise InvalidEvidence(f"evidence: must be an array of signals, not {_shown(items)}")
-    return items
+        problem = f"is not JSON ({error})"
+    else:
+        if type(items) is list:
+            return items
+        problem = f"must be an array of signals, not {_shown(items)}"
+    check_limits(text)
+    raise InvalidEvidence(f"evidence: {problem}")
 
 
 def exact_weights(text: str) -> list[Decimal]:
@@ -97,7 +103,7 @@ def fits_jsonb(text: str) -> bool:
     return text.isascii() or is_storable(text)
 
 
-def _check_limits(text: str) -> None:
+def check_limits(text: str) -> None:
     """Looks at brackets and commas alone, so nothing oversized reaches the parser."""
     if len(text) > MAX_BYTES or len(text.encode(errors="replace")) > MAX_BYTES:
         raise InvalidEvidence(f"evidence: is over the limit of 1 MB ({MAX_BYTES} bytes)")
@@ -235,6 +241,7 @@ def read_signal(
 
 
 def invalid_evidence(text: str, items: list[Any], now: float, max_skew: int) -> InvalidEvidence:
+    check_limits(text)
     errors = []
     if not fits_jsonb(text):
         # The second case is a value that a later duplicate of its key has replaced.

@@ -46,7 +46,7 @@ def report(analysis: Analysis, stakes: str, claimed_score: int | None) -> dict[s
     writer = _Writer(analysis)
     return {
         "wording": writer.wording(),
-        "corroborated": analysis.corroborated,
+        "corroborated": analysis.selection.enough,
         "traps": [{"trap": trap, "message": text} for trap, text in writer.traps(claimed_score)],
         "signals": [writer.signal(at) for at in range(len(analysis.signals))],
         "to_earn": list(writer.to_earn(stakes)),
@@ -75,7 +75,7 @@ class _Writer:
         self._analysis = analysis
         self._policy = analysis.policy
         self._signals, self._grades = analysis.signals, analysis.grades
-        self._balance = analysis.balance()
+        self._balance = analysis.balance
         self._levels_by_name = levels_by_name(self._signals, self._grades)
         self._weights = weights = analysis.weights
         heaviest_first = sorted(range(len(weights)), key=lambda at: -abs(weights[at]))
@@ -97,7 +97,7 @@ class _Writer:
         return [at for at in self._for if self._grades[at].level < level]
 
     def wording(self) -> str:
-        level = self._analysis.level
+        level = self._balance.level
         basis = [at for at in self._for if self._grades[at].level >= level]
         if level == VERIFIED:
             return f"These records match, as just observed in {self._names(basis)}."
@@ -204,9 +204,9 @@ class _Writer:
     def to_earn(self, stakes: str) -> Iterator[str]:
         actions = ACTIONS[stakes].values()
         needed = next(at for at, action in enumerate(actions) if action in ("proceed", "caveat"))
-        if self._analysis.level < needed:
+        if self._balance.level < needed:
             yield from self._to_pass(f"To pass at {stakes} stakes", needed)
-        if not self._analysis.corroborated:
+        if not self._analysis.selection.enough:
             yield self._to_be_verified()
 
     def _to_pass(self, goal: str, needed: int) -> Iterator[str]:

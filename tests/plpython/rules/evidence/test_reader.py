@@ -125,6 +125,24 @@ def test_each_limit_is_exact_and_named():
     assert "limit of 1 MB" in errors(with_field(f'"x": "é{"a" * (room - 1)}"'))[0]
 
 
+DEEP = '{"":' * 33 + "0" + "}" * 33
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(with_field(f'"{field}": {DEEP}') for field in ("x", *BAD_VALUES)),
+        with_field(f'"source": "inference", "x": {DEEP}'),
+        DEEP,
+        f"[{DEEP}]",
+        "[" * 512,
+    ],
+    ids=lambda text: text[68:85],
+)
+def test_a_short_text_is_held_to_the_limit_of_depth_wherever_it_nests(text):
+    assert errors(text) == ("evidence: is nested over the limit of 32 levels",)
+
+
 def test_errors_are_few_and_short():
     found = weigh(*[signal("a", "\x1b" * 500, "z" * 500)] * 256).errors
     assert (len(found), found[-1]) == (21, "evidence: and 492 more errors")
