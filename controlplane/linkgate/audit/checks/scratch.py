@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 _BATCH = 2000
 _BUCKETS = 512
-_HELD_IN_BUCKETS = 20_000
+_BYTES_HELD = 3_000_000
 _pack = msgpack.Encoder().encode
 
 
@@ -53,16 +53,19 @@ class Buckets(Generic[T]):
         # Packed at once: many small objects cost far more to pack and free once out of the cache.
         self._held: defaultdict[int, list[Raw]] = defaultdict(list)
         self._written: set[int] = set()
-        self.count = 0
+        self.count = self._bytes_held = 0
 
     def add(self, key: str, item: T) -> None:
-        self._held[crc32(key.encode()) % _BUCKETS].append(Raw(_pack(item)))
+        packed = _pack(item)
+        self._held[crc32(key.encode()) % _BUCKETS].append(Raw(packed))
         self.count += 1
-        if not self.count % _HELD_IN_BUCKETS:
+        self._bytes_held += len(packed)
+        if self._bytes_held > _BYTES_HELD:
             chunks = ((bucket, _pack(items)) for bucket, items in self._held.items())
             self._database.executemany(f"INSERT INTO {self._name} VALUES (?, ?)", chunks)
             self._written.update(self._held)
             self._held.clear()
+            self._bytes_held = 0
 
     @property
     def in_use(self) -> set[int]:
