@@ -70,7 +70,7 @@ def set_retracted(db: Backend, table: str, events: Mapping[str, int]) -> None:
         list(events),
         list(events.values()),
     )
-    fences.put_up(db, table, events)
+    fences.put_around(db, table, events)
 
 
 def set_known_false(db: Backend, table: str, since: Mapping[str, int | None]) -> list[str]:

@@ -50,13 +50,17 @@ BEGIN
 END
 $$;
 
--- Whether one of these fences went up after the snapshot was taken. Inserting the same fence fails
--- if a hidden one is in the way, and is taken back if not.
+-- Whether the named fence, or that of one of a table's links, went up after the snapshot was taken.
+-- Inserting the same fence fails if a hidden one is in the way, and is taken back if not.
 CREATE OR REPLACE FUNCTION linkgate._hidden_fence(name text, keys jsonb[]) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    INSERT INTO linkgate.fences SELECT name, to_jsonb(jsonb_hash_extended(unnest(keys), 0))
-    ON CONFLICT DO NOTHING;
+    IF keys IS NULL THEN
+        INSERT INTO linkgate.fences VALUES (name) ON CONFLICT DO NOTHING;
+    ELSE
+        INSERT INTO linkgate.link_fences
+        SELECT jsonb_hash_extended(unnest(keys), hashtextextended(name, 0)) ON CONFLICT DO NOTHING;
+    END IF;
     RAISE no_data_found;
 EXCEPTION
     WHEN no_data_found THEN RETURN false;

@@ -25,5 +25,10 @@ CREATE TABLE linkgate.reconcile_steps (
     PRIMARY KEY (link_table, place)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 
+-- As linkgate.fences, for retracted links. A hash takes a third of the room of a name and a key.
+CREATE TABLE linkgate.link_fences (
+    hash bigint PRIMARY KEY
+);
+
 -- True where something of the user's had the name <table>_entities, so that the gate made no view.
 ALTER TABLE linkgate.guarded_tables ADD COLUMN entities_name_taken boolean NOT NULL DEFAULT false;

@@ -101,6 +101,15 @@ def test_an_old_snapshot_does_not_hide_a_retraction(db, dsn):
             insert(writer, claim(1))
 
 
+def test_a_retraction_in_another_table_does_not_fail_an_old_snapshot(db, dsn):
+    other = "db2.identity_matches"
+    with connect(dsn) as writer:
+        writer.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        insert(db, claim(), table=other)
+        db.execute(RETRACT, [other, Jsonb(key())])
+        assert insert(writer, claim()) == 1
+
+
 def test_an_upsert_that_meets_a_concurrent_insert_is_calibrated_once(db, dsn):
     with connect(dsn) as writer, ThreadPoolExecutor(1) as pool:
         with db.transaction():

@@ -64,6 +64,7 @@ $$
     fences                          -         -         -         r         r         -
     guarded_tables                  -         -         -         r         r         -
     lineage                         -         -         -         r         r         -
+    link_fences                     -         -         -         r         r         -
     link_history                    -         -         r         r         r         -
     _claim_events                   -         -         -         r         r         -
     known_false                     -         -         -         r         r         -

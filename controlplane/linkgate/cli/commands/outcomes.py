@@ -3,6 +3,7 @@
 import shlex
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -10,9 +11,12 @@ from linkgate.cli.file_options import outcome_file_options
 from linkgate.cli.load_output import dry_run_option, load_and_report, rejects_option, table_option
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.shard_options import open_fleet, shards_option
-from linkgate.database.tables import describe
-from linkgate.files import ReadOptions, read_outcomes
+from linkgate.database import Connection
+from linkgate.database.space import reclaim
+from linkgate.database.tables import GuardedTable, describe
+from linkgate.files import OutcomeFile, ReadOptions, read_outcomes
 from linkgate.loading import load_outcomes
+from linkgate.loading.batches import Summary
 from linkgate.sharding.routing import ShardedTable
 
 
@@ -67,7 +71,7 @@ def command(
     else:
         connection = database()
         guarded = describe(connection, table)
-        loader = partial(load_outcomes, connection, guarded)
+        loader = partial(_load, connection, guarded)
     with read_outcomes(source, guarded.key_types, options, trial=trial) as file:
         load = partial(loader, file, note=note)
         where = " on each shard" if shards else ""
@@ -78,3 +82,10 @@ def command(
         if not decide:
             next_step += " To publish a true link that waits in DB1, add --decide."
         load_and_report(file, load, rejects, dry_run, as_json, "" if trial else next_step)
+
+
+def _load(connection: Connection, table: GuardedTable, file: OutcomeFile, **given: Any) -> Summary:
+    summary = load_outcomes(connection, table, file, **given)
+    if not given["dry_run"]:
+        reclaim(connection, summary.total("recorded") + summary.total("corrected"), table.oid)
+    return summary

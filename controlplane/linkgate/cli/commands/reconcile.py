@@ -7,6 +7,8 @@ import click
 
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, print_table, printable, stages
+from linkgate.database.space import reclaim
+from linkgate.database.tables import describe
 from linkgate.errors import Refused
 from linkgate.review.reconcile import BATCH_SIZE, Change, Reconciled, explained, reconcile
 
@@ -55,6 +57,9 @@ def command(
         done = reconcile(
             connection, table, note if applying else None, batch_size, advance, tell, others
         )
+        if applying:
+            changed = sum(each.links for each in done.changes)
+            reclaim(connection, changed, describe(connection, table).oid)
     if as_json:
         totals = {change: done.links(change) for change in ("added", "removed", "moved")}
         print_json(asdict(done) | totals)

@@ -7,6 +7,7 @@ import click
 from linkgate.audit.sealing import seal
 from linkgate.cli.options import database, dsn_option, json_option
 from linkgate.cli.output import print_json, progress
+from linkgate.database.space import reclaim
 
 
 @click.command("seal")
@@ -19,8 +20,10 @@ def command(as_json: bool) -> None:
     Example:
       linkgate seal
     """
+    connection = database()
     with progress("Sealing") as advance:
-        sealed = seal(database(), advance)
+        sealed = seal(connection, advance)
+        reclaim(connection, sealed.events)
     if as_json:
         print_json(asdict(sealed))
     else:
