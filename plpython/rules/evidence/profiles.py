@@ -27,7 +27,8 @@ class Profiles:
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
-        # By the name alone if a signal has two fields, and by (name, source, 3) if that is a third.
+        # The plainest signals can be looked up here directly: by their name if they have two
+        # fields, and by (name, source, 3) if the third is a source.
         self.known: dict[object, Profile] = {}
 
     def of(self, item: dict[str, Any], now: float) -> Profile:

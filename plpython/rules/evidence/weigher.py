@@ -67,6 +67,7 @@ class Weigher:
         """One reading settles most evidence. An Analysis settles what is left."""
         known, are_flat, derived = self._profiles.known, True, False
         support, total, against = [0.0] * len(LEVELS), 0.0, 0.0
+        # Signals are taken as they come, until no more independent ones are missing.
         missing, taken = self._gate.min_independent_signals, _NO_TIES
         try:
             for item in items:
@@ -97,7 +98,7 @@ class Weigher:
         if derived:  # an inference's level rests on the others', so these sums cannot judge it
             level = None
         elif own and not against and 0.0 < support[own.level] == total < inf:
-            level = own.level
+            level = own.level  # which has all the weight
         else:
             level = link_level(support, against)
         if level is not None and not missing:
