@@ -16,7 +16,7 @@ from ..rules.claims import (
     wrong,
 )
 from ..rules.evidence import Weighing
-from ..rules.evidence.reader import total_weight
+from ..rules.evidence.reader import InvalidEvidence, check_limits, total_weight
 from ..rules.rivals import Contender
 from ..rules.verdict import BLOCK, Rules, Stored, Verdict
 from ..store.layout import Key, Layout
@@ -74,7 +74,7 @@ class Judge:
             return known
         errors[:0] = (*field_errors(score, tier, method, matcher, context), *weighing.errors)
         if errors:
-            return Verdict(BLOCK, "invalid_fields", errors=tuple(errors)), {}
+            return Verdict(BLOCK, "invalid_fields", errors=tuple(dict.fromkeys(errors))), {}
         if len(self._verdicts) >= _CACHED_CASES:
             self._verdicts.clear()
         known = self._verdicts[case] = self._decide(claim, weighing, stored, hold)
@@ -153,6 +153,10 @@ class Judge:
 
     def _jsonb_errors(self, evidence: str | None) -> list[str]:
         """A json column takes text that the lineage's readers could not cast to jsonb."""
+        try:
+            check_limits(evidence or "")  # the weighing sees nothing that a duplicate key replaces
+        except InvalidEvidence as invalid:
+            return invalid.errors
         if evidence and _MAY_NOT_FIT_JSONB.search(evidence):
             try:
                 self.db.query("SELECT $1::jsonb IS NULL", evidence)

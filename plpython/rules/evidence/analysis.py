@@ -62,6 +62,5 @@ class Analysis:
         )
         return Selection(corroborating, self.conflicts, self.policy.gate.min_independent_signals)
 
-    @cached_property
     def balance(self) -> Balance:
         return exact_balance(self.levels, self._text)

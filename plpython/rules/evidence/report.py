@@ -75,7 +75,7 @@ class _Writer:
         self._analysis = analysis
         self._policy = analysis.policy
         self._signals, self._grades = analysis.signals, analysis.grades
-        self._balance = analysis.balance
+        self._balance = analysis.balance()
         self._levels_by_name = levels_by_name(self._signals, self._grades)
         self._weights = weights = analysis.weights
         heaviest_first = sorted(range(len(weights)), key=lambda at: -abs(weights[at]))

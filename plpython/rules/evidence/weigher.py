@@ -105,4 +105,4 @@ class Weigher:
             return _VALID[level][True]
         analysis = Analysis(text, items, now, self._profiles)
         corroborated = analysis.selection.enough
-        return _VALID[analysis.balance.level if level is None else level][corroborated]
+        return _VALID[analysis.balance().level if level is None else level][corroborated]

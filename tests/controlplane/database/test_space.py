@@ -109,6 +109,13 @@ def test_a_reviewer_who_may_not_vacuum_hears_nothing_of_it(db, role):
     assert (heard, vacuums(db)) == ([], 0)
 
 
+def test_the_databases_owner_needs_no_other_right(db, role, emptied):
+    owner = role()
+    db.execute(f"ALTER DATABASE {db.info.dbname} OWNER TO {owner.info.user}")
+    reclaim(owner, LARGE_JOB)
+    assert size(db, emptied) < 10**5
+
+
 def test_a_name_that_needs_quotes(db):
     name = '"50% ""sure""; --"'
     db.execute(f"CREATE TABLE {name} ()".encode())

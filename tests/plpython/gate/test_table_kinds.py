@@ -173,6 +173,22 @@ def test_a_cascade_into_the_table_is_refused_or_recorded_but_never_skipped(db):
     assert (stored(db), len(events(db, "removal")), verify(db).problems) == (None, 1, [])
 
 
+@pytest.mark.parametrize("replaced", [', "weight": 1', ""])
+def test_a_json_column_is_held_to_the_limit_of_depth_behind_a_duplicate_key(db, replaced):
+    db.execute("CREATE TABLE raw (LIKE db2.entity_links INCLUDING ALL)")
+    db.execute("ALTER TABLE raw ALTER evidence TYPE json")
+    deploy(db, tables={"public.raw": {"key": ["source_id", "target_id"]}})
+    text = f'[{{"signal_name": "a", "weight": {"[" * 31}{"]" * 31}{replaced}}}]'
+    db.execute(
+        "INSERT INTO raw (source_id, target_id, confidence_score, confidence_tier, evidence,"
+        " match_method, last_reviewed, requires_review)"
+        " VALUES ('a', 'b', 60, 'PROBABLE', %s, 'fuzzy', now(), false)",
+        [text],
+    )
+    reports = db.execute("SELECT report -> 'errors' FROM linkgate.confidence_audit").fetchall()
+    assert reports == [(["evidence: is nested over the limit of 32 levels"],)]
+
+
 def test_a_json_column_keeps_rows_that_jsonb_could_not_hold(db):
     db.execute(
         "CREATE TABLE raw (LIKE db2.entity_links INCLUDING ALL, extra json);"
